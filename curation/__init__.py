@@ -1,0 +1,1 @@
+"""Frames and labels: images, LabelMe, COCO, screening, review and splits. No torch."""

@@ -1,0 +1,112 @@
+"""A frame's time, camera and position, in EXIF and in DJI's and senseFly's XMP."""
+
+import math
+import re
+from datetime import datetime
+from typing import Any
+
+from PIL import Image
+from PIL.ExifTags import GPS, IFD, Base
+
+from curation.coco import Capture
+
+# GPS altitude is above the sea, so only XMP gives the height above ground.
+_HEIGHT = ("drone-dji:RelativeAltitude", "sensefly:Height")
+_HEADING = ("drone-dji:GimbalYawDegree", "drone-dji:FlightYawDegree", "sensefly:Heading")
+_LATITUDE = ("drone-dji:GpsLatitude", "sensefly:Latitude")
+_LONGITUDE = ("drone-dji:GpsLongitude", "drone-dji:GpsLongtitude", "sensefly:Longitude")
+_XMP_NUMBER = re.compile(rb"(drone-dji|sensefly):(\w{1,40})(?:\s*=\s*[\"']|>)\s*([-+.\deE]{1,40})")
+_EXIF_TIME = "%Y:%m:%d %H:%M:%S"
+
+
+def read_capture(exif: Image.Exif, xmp: bytes) -> Capture | None:
+    """Whatever is there and makes sense; None if nothing is."""
+    details, gps = exif.get_ifd(IFD.Exif), exif.get_ifd(IFD.GPSInfo)
+    tags = {b":".join(match[:2]).decode(): match[2] for match in _XMP_NUMBER.findall(xmp)}
+
+    def first(names: tuple[str, ...], *others: object) -> float | None:
+        numbers = map(_number, [*map(tags.get, names), *others])
+        return next((number for number in numbers if number is not None), None)
+
+    latitude, longitude = position(
+        first(_LATITUDE, _degrees(gps.get(GPS.GPSLatitude), gps.get(GPS.GPSLatitudeRef))),
+        first(_LONGITUDE, _degrees(gps.get(GPS.GPSLongitude), gps.get(GPS.GPSLongitudeRef))),
+    )
+    heading = first(_HEADING, gps.get(GPS.GPSImgDirection))
+    make, model = _text(exif.get(Base.Make)), _text(exif.get(Base.Model))
+    capture = Capture(
+        time=_time(details),
+        camera=(model if model.startswith(make) else f"{make} {model}".strip()) or None,
+        latitude=latitude,
+        longitude=longitude,
+        height_above_ground=first(_HEIGHT),
+        heading=None if heading is None else round(heading % 360, 3),
+    )
+    return None if capture == Capture() else capture
+
+
+def position(latitude: float | None, longitude: float | None) -> tuple[float | None, float | None]:
+    """No position where a part is missing or impossible, or at 0, 0, which means no fix."""
+    if latitude is None or longitude is None or latitude == longitude == 0:
+        return None, None
+    if abs(latitude) > 90 or abs(longitude) > 180:
+        return None, None
+    return round(latitude, 8), round(longitude, 8)
+
+
+def write_capture(capture: Capture) -> tuple[Image.Exif, bytes]:
+    """The EXIF and XMP that hold this time, position, height and heading."""
+    exif = Image.Exif()
+    if capture.time:
+        taken = datetime.fromisoformat(capture.time)
+        exif.get_ifd(IFD.Exif)[Base.DateTimeOriginal] = taken.strftime(_EXIF_TIME)
+        exif.get_ifd(IFD.Exif)[Base.SubsecTimeOriginal] = f"{taken.microsecond // 1000:03}"
+    for degrees, tag, reference, letters in (
+        (capture.latitude, GPS.GPSLatitude, GPS.GPSLatitudeRef, "NS"),
+        (capture.longitude, GPS.GPSLongitude, GPS.GPSLongitudeRef, "EW"),
+    ):
+        if degrees is not None:
+            minutes, seconds = divmod(abs(degrees) * 3600, 60)
+            exif.get_ifd(IFD.GPSInfo)[tag] = (*divmod(minutes, 60), round(seconds, 5))
+            exif.get_ifd(IFD.GPSInfo)[reference] = letters[degrees < 0]
+    values = {_HEIGHT[0]: capture.height_above_ground, _HEADING[0]: capture.heading}
+    attributes = "".join(
+        f' {name}="{value:+}"' for name, value in values.items() if value is not None
+    )
+    xmp = (
+        '<x:xmpmeta xmlns:x="adobe:ns:meta/">'
+        '<rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">'
+        '<rdf:Description rdf:about="" xmlns:drone-dji="http://www.dji.com/drone-dji/1.0/"'
+        f"{attributes}/></rdf:RDF></x:xmpmeta>"
+    )
+    return exif, xmp.encode() if attributes else b""
+
+
+def _time(details: dict[int, Any]) -> str | None:
+    day, _, clock = _text(details.get(Base.DateTimeOriginal)).partition(" ")
+    fraction = _text(details.get(Base.SubsecTimeOriginal))
+    zone = _text(details.get(Base.OffsetTimeOriginal))
+    text = f"{day.replace(':', '-')}T{clock}.{fraction if fraction.isdigit() else 0}"
+    try:
+        return datetime.fromisoformat(text + (zone if zone[:1] in "+-" else "")).isoformat()
+    except ValueError:  # a camera whose clock was never set writes zeros or blanks
+        return None
+
+
+def _degrees(parts: object, reference: object) -> float | None:
+    if not isinstance(parts, tuple) or None in (numbers := [_number(part) for part in parts]):
+        return None
+    degrees = sum((number or 0) / 60**place for place, number in enumerate(numbers[:3]))
+    return -degrees if _text(reference) in ("S", "W") else degrees
+
+
+def _number(value: Any) -> float | None:
+    try:
+        number = float(value)
+    except (TypeError, ValueError, ZeroDivisionError):
+        return None
+    return number if math.isfinite(number) else None
+
+
+def _text(value: object) -> str:
+    return value.partition("\0")[0].strip() if isinstance(value, str) else ""

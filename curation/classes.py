@@ -1,0 +1,116 @@
+"""Whether a frame is normal or anomalous, from the names of its flags and shapes."""
+
+import difflib
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from curation.drawing import IGNORE, Drawing
+from curation.errors import UserError
+from curation.files import fold
+
+NORMAL_NAMES = frozenset({"normal", "healthy", "ok", "no anomaly", "no_anomaly", "正常"})
+ANOMALOUS_NAMES = frozenset({"anomalous", "anomaly", "anomalies", "abnormal", "unhealthy", "异常"})
+NEEDS_ANOMALY_LABEL = "no --anomaly-label says which labels are anomalies"
+_NEAR_MISS = 0.75
+
+
+class Verdict(NamedTuple):
+    anomalous: bool | None
+    undecided_because: str = ""
+
+
+@dataclass(frozen=True)
+class LabelRules:
+    """Names are folded. `open_labels` are those of which nobody has said what they mean."""
+
+    anomalous: frozenset[str]
+    open_labels: frozenset[str]
+    spellings: dict[str, str]
+    normal_is_ticked: bool  # the people who labelled this set use a normal flag
+    lone_label: str | None
+
+    def is_anomaly(self, names: Iterable[str]) -> bool:
+        return not self.anomalous.isdisjoint(map(fold, names))
+
+    def is_normal(self, names: Iterable[str]) -> bool:
+        return not (NORMAL_NAMES - self.anomalous).isdisjoint(map(fold, names))
+
+    def verdict(self, drawing: Drawing) -> Verdict:
+        ticked = drawing.ticked()
+        if IGNORE in ticked:
+            return Verdict(None, f"it is flagged {IGNORE}")
+        if self.is_anomaly([*ticked, *drawing.labels, *drawing.shape_flags]):
+            if self.is_normal(ticked):
+                return Verdict(None, "it is flagged normal, but is also marked as an anomaly")
+            return Verdict(True)
+        if self.is_normal(ticked):
+            return Verdict(False)
+        if self.is_anomaly(drawing.flags) and not self.is_normal(drawing.flags):
+            return Verdict(False)  # the only box on offer was left empty
+        if not self.open_labels.isdisjoint(map(fold, drawing.names())):
+            return Verdict(None, NEEDS_ANOMALY_LABEL)
+        if self.normal_is_ticked and self.is_normal(drawing.flags) and not drawing.labels:
+            return Verdict(None, "it has no shape, and none of its class flags is ticked")
+        return Verdict(False)
+
+    def near_misses(self) -> list[tuple[str, str]]:
+        """Other labels that are spelt almost like an anomaly label, each with that label."""
+        others = self.spellings.keys() - self.anomalous - NORMAL_NAMES
+        used = sorted(self.anomalous & self.spellings.keys())
+        return [
+            (self.spellings[name], self.spellings[match])
+            for name in sorted(others)
+            for match in difflib.get_close_matches(name, used, 1, _NEAR_MISS)
+        ]
+
+
+def label_rules(drawings: Sequence[Drawing], globs: Sequence[str]) -> LabelRules:
+    """Work out what each name means. Among several unknown labels, nothing is guessed."""
+    written: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    names = Counter(name for each in drawings for name in each.names())
+    for name, count in names.items():
+        written[fold(name)][name.strip()] += count
+    written.pop(IGNORE, None)
+    spellings = {name: counts.most_common(1)[0][0] for name, counts in written.items()}
+    shape_flags = {fold(name) for each in drawings for name in each.shape_flags}
+    offered = {fold(name) for each in drawings for name in each.flags}
+
+    anomalous = set(ANOMALOUS_NAMES)
+    for glob in globs:
+        anomalous |= _matches(glob, spellings.keys() | shape_flags | offered, spellings)
+
+    unknown = spellings.keys() - anomalous - NORMAL_NAMES
+    drawn = {fold(name) for each in drawings for name in each.labels} | shape_flags
+    on_normal = [each for each in drawings if not NORMAL_NAMES.isdisjoint(map(fold, each.ticked()))]
+    lone_label = None
+    if globs or drawn & anomalous:
+        unknown = set()  # the anomaly has been named, so the rest is crop and context
+    elif len(unknown) == 1 and not spellings.keys() & anomalous:
+        # A label on frames flagged normal, or on every frame, is more likely the crop.
+        def having(some: Iterable[Drawing]) -> int:
+            return sum(bool(unknown & {*map(fold, d.names())}) for d in some)
+
+        if not having(on_normal) and having(drawings) < len(drawings):
+            anomalous.add(name := unknown.pop())
+            lone_label = spellings[name]
+    return LabelRules(
+        frozenset(anomalous), frozenset(unknown), spellings, bool(on_normal), lone_label
+    )
+
+
+def _matches(glob: str, names: set[str], spellings: dict[str, str]) -> set[str]:
+    pattern = fold(glob)
+    if found := {name for name in names if name == pattern or fnmatchcase(name, pattern)}:
+        return found
+    core = pattern.strip("*'\"")
+    close = difflib.get_close_matches(core, names, 3, 0.5)
+    close = sorted(name for name in names if core and core in name) or close
+    advice = f"Did you mean {' or '.join(spellings.get(name, name) for name in close[:5])}? "
+    known = ", ".join(sorted(spellings.values())[:30]) or "none"
+    raise UserError(
+        f'--anomaly-label "{glob}" matches no label or flag. {advice if close else ""}'
+        f"The labels are: {known}."
+    )

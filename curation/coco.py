@@ -1,0 +1,97 @@
+"""The master data set: COCO, with what cropscout knows of each frame in extra fields."""
+
+from collections import defaultdict
+from collections.abc import Collection
+
+import msgspec
+from msgspec import Raw, Struct
+
+Polygons = list[list[float]]
+
+
+class Capture(Struct, omit_defaults=True):
+    """When and where a frame was taken. `time` is ISO 8601, as the camera's clock had it."""
+
+    time: str | None = None
+    camera: str | None = None
+    latitude: float | None = None
+    longitude: float | None = None
+    height_above_ground: float | None = None
+    heading: float | None = None
+
+
+class Picture(Struct):
+    file_name: str
+    width: int
+    height: int
+    fingerprint: str
+
+
+class Frame(Picture, kw_only=True, omit_defaults=True):
+    id: int
+    anomalous: bool | None
+    undecided_because: str = ""
+    label_files: list[str] = []
+    label_digest: str = ""
+    flags: dict[str, bool] = {}
+    description: str = ""
+    ignored: Polygons = []
+    stated_size: tuple[int, int] | None = None  # only where it differs from the image's
+    votes: dict[str, bool | None] = {}
+    capture: Capture | None = None
+    second_view: Picture | None = None
+
+    @property
+    def size_wh(self) -> tuple[int, int]:
+        return self.width, self.height
+
+
+class Annotation(Struct, kw_only=True, omit_defaults=True):
+    id: int
+    image_id: int
+    category_id: int
+    segmentation: Raw  # left as JSON: a season's points would take gigabytes as Python floats
+    area: int
+    bbox: list[float]
+    iscrowd: int
+    anomaly: bool = False
+    shape_type: str = ""
+    group_id: int | str | None = None
+    flags: dict[str, bool] = {}
+    description: str = ""
+    drawn_by: list[str] = []
+
+    def polygons(self) -> Polygons:
+        return msgspec.json.decode(self.segmentation, type=Polygons)
+
+
+class Category(Struct):
+    id: int
+    name: str
+    supercategory: str = ""
+
+
+class Coco(Struct, kw_only=True):
+    """`removed` are frames that have left the source folder, in case they return."""
+
+    info: dict[str, str] = msgspec.field(
+        default_factory=lambda: {"description": "Written by cropscout"}
+    )
+    licenses: list[str] = []
+    categories: list[Category] = []
+    images: list[Frame] = []
+    annotations: list[Annotation] = []
+    removed: list[Frame] = []
+
+    def annotations_by_frame(self) -> defaultdict[int, list[Annotation]]:
+        found = defaultdict(list)
+        for annotation in self.annotations:
+            found[annotation.image_id].append(annotation)
+        return found
+
+    def subset(self, file_names: Collection[str]) -> "Coco":
+        """These frames alone, with the same ids and the whole category table."""
+        frames = [frame for frame in self.images if frame.file_name in file_names]
+        ids = {frame.id for frame in frames}
+        annotations = [each for each in self.annotations if each.image_id in ids]
+        return Coco(categories=self.categories, images=frames, annotations=annotations)

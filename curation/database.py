@@ -1,0 +1,64 @@
+"""A private MongoDB for the FiftyOne App, so that the user's own data sets are never touched."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sysconfig
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+
+from curation.errors import UserError
+
+LOOPBACK = "127.0.0.1"
+_START_SECONDS = 60
+
+
+def find_mongod() -> str:
+    """FiftyOne's own, else the one in this Python environment, else the one on PATH."""
+    package = find_spec("fiftyone")  # importing it would already connect
+    homes = (package and package.submodule_search_locations) or []
+    folders = [*(f"{home}/db/bin" for home in homes), sysconfig.get_path("scripts")]
+    if found := shutil.which("mongod", path=os.pathsep.join([*folders, *os.get_exec_path()])):
+        return found
+    raise UserError(
+        "The FiftyOne App needs mongod (MongoDB 6 or later), and none was found. Put one on PATH: "
+        '"conda install -c conda-forge mongodb" brings it, as does "make setup" in a checkout. '
+        "Without the App, write keep or drop in decisions.csv by hand."
+    )
+
+
+def free_port(wanted: int = 0) -> int | None:
+    """The wanted port if it is free, or any free one for 0."""
+    try:
+        with socket.create_server((LOOPBACK, wanted)) as probe:
+            return probe.getsockname()[1]
+    except OSError:
+        return None
+
+
+@contextmanager
+def private_database() -> Iterator[str]:
+    """Run an empty database on loopback, and give its URI."""
+    port = free_port()
+    with tempfile.TemporaryDirectory(prefix="cropscout-", ignore_cleanup_errors=True) as folder:
+        command = [find_mongod(), "--dbpath", folder, "--bind_ip", LOOPBACK, "--port", str(port)]
+        command += ["--nounixsocket"] if os.name != "nt" else []
+        log = Path(folder, "mongod.log")
+        with log.open("wb") as output:
+            server = subprocess.Popen(command, stdout=output, stderr=subprocess.STDOUT)
+        try:
+            deadline = time.monotonic() + _START_SECONDS
+            while b"Waiting for connections" not in (said := log.read_bytes()):
+                if server.poll() is not None or time.monotonic() > deadline:
+                    last = log.read_bytes().decode(errors="replace")[-600:] if said else "nothing"
+                    raise UserError(f"{command[0]} did not start. It said: {last}")
+                time.sleep(0.05)
+            yield f"mongodb://{LOOPBACK}:{port}"
+        finally:
+            server.kill()  # nothing in it is worth keeping
+            server.wait()

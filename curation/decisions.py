@@ -1,0 +1,126 @@
+"""decisions.csv: people's work, and the one file that cannot be made again."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from curation.coco import Frame
+from curation.errors import UserError
+from curation.files import fold
+from curation.tables import read_table, write_table
+
+COLUMNS = ("file_name", "decision", "label", "note", "recheck")
+CHOICES = {"decision": ("keep", "drop"), "label": ("normal", "anomalous")}
+
+
+@dataclass(frozen=True)
+class Decision:
+    """`recheck` says what has changed since the decision was made; a person empties it."""
+
+    file_name: str
+    decision: str = ""
+    label: str = ""
+    note: str = ""
+    recheck: str = ""
+    others: dict[str, str] = field(default_factory=dict)  # columns that people have added
+
+    @property
+    def keeps(self) -> bool:
+        return self.decision == "keep" and not self.recheck
+
+    def anomalous(self, frame: Frame) -> bool | None:
+        """The frame's class. An override that awaits a recheck cannot overrule a newer label."""
+        if not self.label:
+            return frame.anomalous
+        override = self.label == "anomalous"
+        return None if self.recheck and override != frame.anomalous else override
+
+
+class Decisions:
+    """The rows of the file, found by file name as people type it."""
+
+    def __init__(self, rows: Iterable[Decision] = ()) -> None:
+        self._rows = {key(row.file_name): row for row in rows}
+
+    def __iter__(self) -> Iterator[Decision]:
+        return iter(list(self._rows.values()))
+
+    def __getitem__(self, file_name: str) -> Decision:
+        return self._rows.get(key(file_name)) or Decision(file_name)
+
+    def set(self, file_name: str, **cells: str) -> None:
+        self._rows[key(file_name)] = replace(self[file_name], **cells)  # type: ignore[arg-type]
+
+    def unmatched(self, file_names: Iterable[str]) -> list[str]:
+        """The rows that decide something, but about none of these files."""
+        known = set(map(key, file_names))
+        return [
+            row.file_name
+            for name, row in self._rows.items()
+            if name not in known and (row.decision or row.label)
+        ]
+
+    def rename(self, renamed: Mapping[str, str]) -> None:
+        """Move rows with their frames. A row whose name another frame has taken is set aside."""
+        moves = {key(old): new for old, new in renamed.items()}
+        taken = {key(new) for new in renamed.values()}
+        arriving = {key(new) for old, new in moves.items() if old in self._rows}
+        rows, self._rows = self._rows, {}
+        for name, row in rows.items():
+            new = moves.get(name, row.file_name)
+            if (
+                name not in moves
+                and name in taken
+                and (name in arriving or row.decision or row.label)
+            ):
+                while key(new) in rows or key(new) in self._rows:
+                    new += " (replaced)"
+            self._rows[key(new)] = replace(row, file_name=new)
+
+
+def key(file_name: str) -> str:
+    return fold(file_name).replace("\\", "/").removeprefix("./")
+
+
+def read_decisions(path: Path) -> Decisions:
+    """A row that cannot be read stops the command, so nobody's decision is ever passed over."""
+    if not path.exists() or not path.stat().st_size:
+        return Decisions()
+    rows: dict[str, tuple[int, Decision]] = {}
+    for line, cells in read_table(path, COLUMNS, required=COLUMNS[:2]).rows.items():
+        for column, choices in CHOICES.items():
+            if fold(cells[column]) not in ("", *choices):
+                raise UserError(
+                    f'{path}, line {line}: {column} is "{cells[column]}". '
+                    f"Write {' or '.join(choices)}, or leave it empty."
+                )
+            cells[column] = fold(cells[column])
+        if not cells["file_name"]:
+            raise UserError(f"{path}, line {line}: file_name is empty.")
+        name, decision, label, note, recheck = (cells.pop(column) for column in COLUMNS)
+        row = Decision(name, decision, label, note, recheck, cells)
+        first_line, first = rows.setdefault(key(name), (line, row))
+        if replace(first, file_name=name) != row:
+            raise UserError(
+                f"{path}, lines {first_line} and {line} differ about {name}. Keep one row."
+            )
+    return Decisions(row for _, row in rows.values())
+
+
+@contextmanager
+def editing(path: Path) -> Iterator[Decisions]:
+    """Read the file afresh under a lock, and write it back only if something has changed."""
+    from filelock import FileLock  # slow to load, and most commands only read
+
+    with FileLock(path.with_name(f".{path.name}.lock")):
+        decisions = read_decisions(path)
+        before = list(decisions)
+        yield decisions
+        if list(decisions) != before or not path.exists():
+            others = list(dict.fromkeys(column for row in decisions for column in row.others))
+            cells = (
+                [*(getattr(row, name) for name in COLUMNS), *map(row.others.get, others)]
+                for row in decisions
+            )
+            write_table(path, [*COLUMNS, *others], (row for row in cells if any(row[1:])))

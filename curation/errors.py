@@ -1,0 +1,13 @@
+"""The one error type for mistakes that a user can put right."""
+
+
+class UserError(Exception):
+    """Its message names the cause and the way out, and is printed without a traceback."""
+
+
+class BadFileError(UserError):
+    """One file cannot be used. The caller, which knows its name, logs it and goes on."""
+
+    def __init__(self, problem: str, reason: str) -> None:
+        super().__init__(reason)
+        self.problem = problem

@@ -1,0 +1,140 @@
+"""The ground that a LabelMe shape covers, as COCO polygons.
+
+Every shape becomes polygons, so one rule serves all: `area` and `bbox` are those of the pixels
+that pycocotools paints for `segmentation`. No full-frame mask is ever made.
+"""
+
+import base64
+import io
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+from PIL import Image
+from pycocotools import mask as coco_mask
+
+from curation.coco import Polygons
+from curation.images import MAX_MEGAPIXELS
+from curation.labelme import Shape
+
+MAX_POINTS = 100_000
+MAX_COORDINATE = 1e7
+STROKE_RADIUS = 5  # LabelMe paints lines 10 px wide, and points 10 px across
+
+# The fewest and the most points of each shape type that covers ground.
+_POINT_COUNTS = {
+    "polygon": (3, MAX_POINTS),
+    "rectangle": (2, 4),
+    "circle": (2, 2),
+    "line": (2, 2),
+    "linestrip": (2, MAX_POINTS),
+    "point": (1, 1),
+    "mask": (2, 4),
+    "oriented_rectangle": (4, 4),
+    "rotation": (4, 4),
+    "quadrilateral": (4, 4),
+}
+
+Ring = NDArray[np.float64]  # (point, xy)
+
+
+class ShapeError(ValueError):
+    """The message completes a sentence that starts with the shape's number and label."""
+
+
+def rings_of(shape: Shape) -> list[Ring]:
+    kind, count = shape.shape_type or "polygon", len(shape.points)
+    if kind not in _POINT_COUNTS:
+        raise ShapeError(f'is of type "{kind}", which covers no ground')
+    fewest, most = _POINT_COUNTS[kind]
+    if not fewest <= count <= most:
+        need = f"needs {fewest}" if count < fewest else f"has at most {most:,}"
+        raise ShapeError(f"has {count:,} point{'s' * (count != 1)}; a {kind} {need}")
+    points = np.array(shape.points)
+    if not np.abs(points).max() <= MAX_COORDINATE:
+        raise ShapeError(f"has a coordinate of {np.abs(points).max():g}")
+
+    match kind:
+        case "rectangle":
+            (left, top), (right, bottom) = points.min(axis=0), points.max(axis=0)
+            return [np.array([(left, top), (right, top), (right, bottom), (left, bottom)])]
+        case "circle":
+            return [_disc(points[0], math.dist(*points))]
+        case "point":
+            return [_disc(points[0], STROKE_RADIUS)]
+        case "line" | "linestrip":
+            segments = shapely.linestrings(np.stack([points[:-1], points[1:]], axis=1))
+            strokes = shapely.buffer(segments, STROKE_RADIUS, cap_style="flat")
+            return _to_rings(shapely.union_all(strokes))
+        case "mask":
+            return mask_rings(_decode_patch(shape.mask), points.min(axis=0).astype(int))
+    return [points]
+
+
+def mask_rings(mask: NDArray[Any], corner_xy: NDArray[Any]) -> list[Ring]:
+    """Outline the set pixels exactly."""
+    edges = np.diff(mask.astype(bool), axis=1, prepend=False, append=False)
+    rows, columns = np.nonzero(edges)
+    if len(rows) > 4 * MAX_POINTS:
+        raise ShapeError(f"is a mask of more than {2 * MAX_POINTS:,} runs")
+    runs = shapely.box(columns[::2], rows[::2], columns[1::2], rows[::2] + 1)
+    return [ring + corner_xy for ring in _to_rings(shapely.simplify(shapely.union_all(runs), 0))]
+
+
+def overhang(rings: Sequence[Ring], size_wh: tuple[int, int]) -> float:
+    """How many pixels the rings reach beyond the frame; 0 or less where they lie inside."""
+    return max((max(-ring.min(), (ring - size_wh).max()) for ring in rings), default=0)
+
+
+def clip(rings: Sequence[Ring], size_wh: tuple[int, int]) -> list[Ring]:
+    return _to_rings(_to_geometry(rings) & shapely.box(0, 0, *size_wh))
+
+
+def subtract(rings: Sequence[Ring], holes: Sequence[Ring]) -> list[Ring]:
+    whole, hole = _to_geometry(rings), _to_geometry(holes)
+    return _to_rings(whole - hole) if whole.intersects(hole) else list(rings)
+
+
+def to_polygons(rings: Sequence[Ring]) -> Polygons:
+    return [ring.round(2).ravel().tolist() for ring in rings]
+
+
+def to_rle(polygons: Polygons, size_wh: tuple[int, int]) -> Any:
+    """pycocotools' run-length code, for `area`, `bbox` and overlaps."""
+    codes = coco_mask.frPyObjects(polygons, size_wh[1], size_wh[0])
+    return codes[0] if len(codes) == 1 else coco_mask.merge(codes)
+
+
+def _disc(centre: Ring, radius: float) -> Ring:
+    corners = min(2048, max(24, math.ceil(8 * math.sqrt(radius))))  # within 0.3 px of the rim
+    angles = np.linspace(0, 2 * np.pi, corners, endpoint=False)
+    return centre + radius * np.column_stack([np.cos(angles), np.sin(angles)])
+
+
+def _decode_patch(text: str | None) -> NDArray[Any]:
+    try:
+        patch = Image.open(io.BytesIO(base64.b64decode(text or "")), formats=["PNG"])
+        if patch.width * patch.height <= MAX_MEGAPIXELS * 1e6:
+            return np.asarray(patch if len(patch.getbands()) == 1 else patch.convert("L"))
+    except (OSError, ValueError, SyntaxError) as error:
+        raise ShapeError("has a mask that is not a base64 PNG") from error
+    raise ShapeError(f"has a mask of more than {MAX_MEGAPIXELS} megapixels")
+
+
+def _to_geometry(rings: Sequence[Ring]) -> Any:
+    parts = shapely.get_parts(shapely.make_valid([shapely.Polygon(ring) for ring in rings]))
+    return shapely.union_all(parts[shapely.area(parts) > 0])
+
+
+def _to_rings(geometry: Any) -> list[Ring]:
+    """COCO polygons have no holes, so each hole is joined to its outline by a path of no width."""
+    rings = []
+    for part in shapely.get_parts(geometry):
+        if part.area > 0:
+            outline = shapely.get_coordinates(part.exterior)
+            detours = [np.vstack([hole.coords, outline[:1]]) for hole in part.interiors]
+            rings.append(np.vstack([outline, *detours])[:-1])
+    return rings

@@ -1,0 +1,231 @@
+"""The one image loader. It goes by content, not by name, and gives upright RGB."""
+
+import io
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import cv2
+import numpy as np
+import simplejpeg
+import tifffile
+from msgspec import Struct
+from numpy.typing import NDArray
+from PIL import Image, UnidentifiedImageError
+from PIL.ExifTags import Base
+
+from curation.capture import read_capture
+from curation.coco import Capture
+from curation.errors import BadFileError
+from curation.files import fingerprint, suffix
+from curation.labelme import embedded_image
+from curation.orientations import EXIF_ORIENTATIONS, UPRIGHT, Orientation
+
+MAX_MEGAPIXELS = 250
+Image.MAX_IMAGE_PIXELS = None  # Pillow's own limit is below today's cameras; ours is above
+
+_TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_RAW_SUFFIXES = (".dng", ".arw", ".cr2", ".nef")  # TIFF whose first page is only a preview
+_RANGE_PERCENTILES = (0.01, 99.99)  # wide, because the anomaly may be the hottest spot
+
+Pixels = NDArray[np.uint8]
+ValueRanges = Mapping[str, tuple[float, float]]
+
+
+class Header(Struct):
+    """`size_wh` is upright, and `orientation` is what turns the stored pixels upright.
+
+    `deep` names the number type of an image with more than 8 bits a band.
+    """
+
+    format: str
+    size_wh: tuple[int, int]
+    orientation: Orientation
+    deep: str | None
+    capture: Capture | None = None
+    fingerprint: str = ""
+
+
+def read_header(path: Path) -> Header:
+    """Check an image without decoding it. A path to LabelMe JSON means its embedded image."""
+    with _opened(path) as file:
+        header = _header(file)
+        header.fingerprint = fingerprint(file)
+        return header
+
+
+def load_image(
+    path: Path,
+    size_wh: tuple[int, int] | None = None,
+    value_ranges: ValueRanges | None = None,
+    *,
+    strict: bool = True,
+) -> Pixels:
+    """Decode to (y, x, RGB), resized if a size is given.
+
+    A deep image is read at full depth, and its data set's value range is spread over 0 to 255.
+    With `strict` off, a damaged JPEG gives what can be read of it.
+    """
+    with _opened(path) as file:
+        header = _header(file)
+        stored_wh = header.orientation.of_size(size_wh or header.size_wh)
+        if header.format == "JPEG":
+            pixels = _decode_jpeg(file, header, stored_wh, strict)
+        elif header.deep is None:
+            pixels = _decode(file, header)
+        elif value_ranges and header.deep in value_ranges:
+            low, high = value_ranges[header.deep]
+            spread = (_decode(file, header) - low) * (255 / (high - low))
+            pixels = np.nan_to_num(spread, copy=False).clip(0, 255).round().astype(np.uint8)
+        else:
+            raise BadFileError("unsupported_image", f"{header.deep} bands, unlike the data set's")
+        pixels = header.orientation.of_pixels(_resize(pixels, stored_wh))
+        return pixels if pixels.ndim == 3 else np.dstack([pixels] * 3)
+
+
+def value_range(paths: Iterable[Path]) -> tuple[float, float]:
+    """The range that holds nearly every value of these deep images, corrupt ones aside."""
+    samples = [np.empty(0)]
+    for path in paths:
+        try:
+            with _opened(path) as file:
+                values = _decode(file, _header(file)).ravel()
+        except BadFileError:
+            continue
+        samples.append(values[:: max(1, values.size // 200_000) | 1].copy())
+    pooled = np.concatenate(samples)
+    finite = pooled[np.isfinite(pooled)]
+    low, high = np.percentile(finite, _RANGE_PERCENTILES) if finite.size else (0, 1)
+    return float(low), float(high if high > low else low + 1)
+
+
+def fit_within(size_wh: tuple[int, int], long_side: int) -> tuple[int, int]:
+    shrink = min(1, long_side / max(size_wh))
+    return max(1, round(size_wh[0] * shrink)), max(1, round(size_wh[1] * shrink))
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[BinaryIO]:
+    ending = suffix(path.name)
+    if ending in _RAW_SUFFIXES:
+        raise BadFileError("unsupported_image", "a raw file; export it as JPEG or TIFF")
+    try:
+        with io.BytesIO(embedded_image(path)) if ending == ".json" else path.open("rb") as file:
+            if not file.read(1):
+                raise BadFileError("corrupt_image", "the file is empty")
+            yield file
+    except BadFileError:
+        raise
+    except UnidentifiedImageError as error:
+        raise BadFileError("corrupt_image", "not a JPEG, PNG, TIFF, BMP or WebP image") from error
+    except Exception as error:  # decoders raise every kind of error on damaged files
+        reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
+        raise BadFileError("corrupt_image", reason) from error
+
+
+def _header(file: BinaryIO) -> Header:
+    file.seek(0)
+    is_tiff = file.read(4) in _TIFF_STARTS
+    file.seek(0)
+    header = _tiff_header(file) if is_tiff else _pillow_header(file)
+    width, height = header.size_wh
+    if not 0 < width * height <= MAX_MEGAPIXELS * 1e6:
+        raise BadFileError(
+            "unsupported_image",
+            f"{width}x{height} is outside the limit of {MAX_MEGAPIXELS} megapixels; "
+            "cut it into tiles",
+        )
+    return header
+
+
+def _pillow_header(file: BinaryIO) -> Header:
+    image = Image.open(file, formats=("JPEG", "PNG", "BMP", "WEBP"))
+    kind = "JPEG" if image.format == "MPO" else str(image.format)
+    deep = "uint16" if kind == "PNG" and ";16" in str(image.tile[0].args) else None
+    try:
+        # The base method reads only the header; PNG's own would decode the picture.
+        exif = Image.Image.getexif(image)
+        orientation = EXIF_ORIENTATIONS.get(exif.get(Base.Orientation, 1), UPRIGHT)
+        capture = read_capture(exif, image.info.get("xmp", b""))
+    except (SyntaxError, ValueError):  # EXIF that is not EXIF leaves the picture usable
+        orientation, capture = UPRIGHT, None
+    return Header(kind, orientation.of_size(image.size), orientation, deep, capture)
+
+
+def _tiff_header(file: BinaryIO) -> Header:
+    with tifffile.TiffFile(file, name="image") as tiff:
+        page = tiff.pages.first
+        alpha = any(extra != tifffile.EXTRASAMPLE.UNSPECIFIED for extra in page.extrasamples)
+        is_cmyk = page.photometric == tifffile.PHOTOMETRIC.SEPARATED
+        pages = sum(
+            other.shape == page.shape and not other.aspage().is_mask for other in tiff.pages
+        )
+        bands = (page.samplesperpixel - alpha) * pages
+        if pages > 1 or (bands not in (1, 3) and not is_cmyk):
+            raise BadFileError(
+                "unsupported_image",
+                f"a TIFF of {bands} bands or pages; export three bands as one image, "
+                "and another as a second view",
+            )
+        orientation = EXIF_ORIENTATIONS.get(page.tags.valueof("Orientation", 1), UPRIGHT)
+        size_wh = orientation.of_size((page.imagewidth, page.imagelength))
+        deep = np.dtype(page.dtype).name if page.bitspersample > 8 else None
+        xmp = page.tags.valueof("XMP", b"")
+        exif = Image.Exif()
+        exif.bigtiff, exif.endian = tiff.is_bigtiff, tiff.byteorder
+        exif.load_from_fp(file, page.offset)
+    capture = read_capture(exif, xmp.encode() if isinstance(xmp, str) else bytes(xmp))
+    return Header("TIFF", size_wh, orientation, deep, capture)
+
+
+def _decode_jpeg(file: BinaryIO, header: Header, size_wh: tuple[int, int], strict: bool) -> Pixels:
+    """Decode at the smallest of libjpeg's fast scales that still gives this size."""
+    width, height = header.orientation.of_size(header.size_wh)
+    room = min(width / size_wh[0], height / size_wh[1])
+    shrink = max((by for by in (2, 4, 8) if by <= room * 1.02), default=1)
+    file.seek(0)
+    return simplejpeg.decode_jpeg(
+        file.read(), min_width=width // shrink, min_height=height // shrink, strict=strict
+    )
+
+
+def _decode(file: BinaryIO, header: Header) -> NDArray[Any]:
+    """Stored pixels as (y, x) or (y, x, RGB); a deep image as float32 with NaN for no data."""
+    file.seek(0)
+    if header.format == "TIFF":
+        return _decode_tiff(file, header)
+    if header.deep:
+        flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
+        decoded = cv2.imdecode(np.frombuffer(file.read(), np.uint8), flags)
+        if decoded is None:
+            raise ValueError("the PNG is damaged")
+        return decoded.astype(np.float32)
+    return np.asarray(Image.open(file).convert("RGB"))
+
+
+def _decode_tiff(file: BinaryIO, header: Header) -> NDArray[Any]:
+    with tifffile.TiffFile(file, name="image") as tiff:
+        page = tiff.pages.first
+        plain = page.photometric in (tifffile.PHOTOMETRIC.MINISBLACK, tifffile.PHOTOMETRIC.RGB)
+        if not header.deep and not (plain and page.bitspersample == 8):
+            # Pillow knows palettes, CMYK and YCbCr. It also turns a TIFF upright, which is undone.
+            upright = np.asarray(Image.open(file).convert("RGB"))
+            return header.orientation.inverse().of_pixels(upright)
+        bands = page.asarray()
+        if "S" in page.axes:
+            bands = np.moveaxis(bands, page.axes.index("S"), -1)
+            bands = bands[..., :3] if bands.shape[-1] >= 3 else bands[..., 0]
+        if not header.deep:
+            return np.ascontiguousarray(bands)
+        values = bands.astype(np.float32, order="C")
+        if "GDAL_NODATA" in page.tags:
+            values[bands == page.nodata] = np.nan
+        return values
+
+
+def _resize(pixels: Pixels, size_wh: tuple[int, int]) -> Pixels:
+    if pixels.shape[1::-1] == size_wh:
+        return pixels
+    method = cv2.INTER_AREA if size_wh[0] < pixels.shape[1] else cv2.INTER_CUBIC
+    return np.asarray(cv2.resize(pixels, size_wh, interpolation=method), dtype=np.uint8)

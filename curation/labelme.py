@@ -1,0 +1,130 @@
+"""Reads LabelMe JSON, as LabelMe 2 and later, AnyLabeling and X-AnyLabeling save it."""
+
+import base64
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct
+
+from curation.errors import BadFileError
+
+MAX_MEGABYTES = 500
+_IMAGE_DATA = re.compile(rb'"imageData"\s*:\s*"')
+
+
+class Shape(Struct):
+    label: str | int | float
+    points: list[tuple[float, float]]
+    shape_type: str | None = None
+    group_id: int | str | None = None
+    flags: dict[str, bool | None] | None = None
+    description: str | None = None
+    mask: str | None = None
+    iscrowd: bool = False  # only from COCO
+
+
+class LabelFile(Struct, kw_only=True):
+    """`shapes` is left as JSON, to be checked one shape at a time."""
+
+    image_path: str
+    shapes: Raw
+    flags: dict[str, bool] = {}
+    description: str = ""
+    stated_size: tuple[int, int] | None = None
+    has_image_data: bool = False
+
+
+class _Document(Struct, rename="camel"):
+    shapes: list[Any]
+    image_path: str | None
+    flags: dict[str, bool | None] | None = None
+    description: str | None = None
+    image_width: float | None = None
+    image_height: float | None = None
+    image_data: str | None = None
+
+
+def read_label_file(path: Path, encoding: str | None = None) -> LabelFile:
+    content = _parse(_without_image(_read(path)), encoding)
+    if not isinstance(content, dict) or "shapes" not in content or "imagePath" not in content:
+        is_coco = isinstance(content, dict) and "images" in content and "annotations" in content
+        raise BadFileError(
+            "not_labelme",
+            "this is COCO, which curate import-coco reads"
+            if is_coco
+            else 'JSON without "shapes" and "imagePath"',
+        )
+    try:
+        document = msgspec.convert(content, _Document, strict=False)
+        label = LabelFile(
+            image_path=document.image_path or "",
+            shapes=Raw(msgspec.json.encode(document.shapes)),
+            flags={name: bool(ticked) for name, ticked in (document.flags or {}).items()},
+            description=document.description or "",
+            stated_size=stated_size(document.image_width, document.image_height),
+            has_image_data=bool(document.image_data),
+        )
+        msgspec.json.encode(label)  # refuses half of a surrogate pair, which no file could store
+    except (ValueError, msgspec.ValidationError, RecursionError) as error:
+        raise BadFileError("bad_label_file", str(error)) from error
+    return label
+
+
+def stated_size(width: float | None, height: float | None) -> tuple[int, int] | None:
+    """Tools that do not know the size write null, 0 or -1."""
+    if width and height and 1 <= width < 1e7 and 1 <= height < 1e7:
+        return round(width), round(height)
+    return None
+
+
+def embedded_image(path: Path) -> bytes:
+    data = _read(path)
+    span = _image_span(data)
+    text = json.loads(data[span[0] - 1 : span[1] + 1]) if span else json.loads(data)["imageData"]
+    return base64.b64decode(text)
+
+
+def _read(path: Path) -> bytes:
+    try:
+        if path.stat().st_size > MAX_MEGABYTES * 1e6:
+            raise BadFileError("bad_label_file", f"over the limit of {MAX_MEGABYTES} MB")
+        return path.read_bytes()
+    except OSError as error:
+        raise BadFileError("bad_label_file", str(error.strerror)) from error
+
+
+def _image_span(data: bytes) -> tuple[int, int] | None:
+    """Where the text of `imageData` lies. Base64 holds no quotation mark."""
+    match = _IMAGE_DATA.search(data)
+    if match and (end := data.find(b'"', match.end())) > match.end():
+        return match.end(), end
+    return None
+
+
+def _without_image(data: bytes) -> bytes:
+    """Parsing the embedded image would take ten times as long as the rest of a frame's import."""
+    span = _image_span(data)
+    return data[: span[0]] + b"-" + data[span[1] :] if span else data
+
+
+def _parse(data: bytes, encoding: str | None) -> object:
+    try:
+        try:
+            return json.loads(data)
+        except UnicodeDecodeError:
+            # Only old LabelMe wrote the code page, so one folder can hold both kinds of file.
+            if encoding is None:
+                raise
+            return json.loads(data.decode(encoding))
+    except UnicodeDecodeError as error:
+        raise BadFileError(
+            "bad_encoding",
+            f"not {encoding or 'UTF-8'}. LabelMe 3.0.1 to 4.5.1 wrote the system's code page: "
+            "name it, as in --encoding gbk or --encoding cp1252",
+        ) from error
+    except (ValueError, RecursionError) as error:
+        reason = f"not valid JSON: {error}" if data.strip() else "the file is empty"
+        raise BadFileError("bad_label_file", reason) from error

@@ -1,0 +1,50 @@
+"""Remembers what was read from each file, so that a repeated step reads only what changed."""
+
+from collections.abc import Callable
+from importlib.metadata import version
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+from msgspec import Raw
+
+from curation.files import replacing
+
+T = TypeVar("T")
+
+
+class Memo:
+    """A key must change whenever its answer could. Failures are not kept: they may pass."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._version = version("cropscout")
+        self._used: dict[str, Raw] = {}
+        try:
+            stored = msgspec.json.decode(path.read_bytes(), type=dict[str, dict[str, Raw]])
+        except (OSError, ValueError):
+            stored = {}
+        self._stored = stored.get(self._version, {})
+
+    def recall(self, key: str, kind: type[T]) -> T | None:
+        if (answer := self._stored.get(key)) is None:
+            return None
+        try:
+            value = msgspec.json.decode(answer, type=kind)
+        except ValueError:
+            return None
+        self._used[key] = answer
+        return value
+
+    def keep(self, key: str, value: T) -> T:
+        self._used[key] = Raw(msgspec.json.encode(value))
+        return value
+
+    def get(self, key: str, kind: type[T], compute: Callable[[], T]) -> T:
+        return self.recall(key, kind) or self.keep(key, compute())
+
+    def save(self) -> None:
+        """Keep only what this step used."""
+        if self._used != self._stored:
+            with replacing(self._path, durable=False) as temporary:
+                temporary.write_bytes(msgspec.json.encode({self._version: self._used}))

@@ -1,0 +1,44 @@
+"""Work on many files at once. Reading and decoding release the interpreter, so threads serve."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, Protocol, TypeVar
+
+from curation.errors import BadFileError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+CORES = min(8, os.cpu_count() or 1)  # more would only multiply the frames held in memory
+
+
+class Track(Protocol):
+    """Passes items through, and may show the progress."""
+
+    def __call__(self, items: Iterable[Item], title: str, total: int, /) -> Iterable[Item]: ...
+
+
+def untracked(items: Iterable[Item], title: str, total: int) -> Iterable[Item]:
+    return items
+
+
+def attempt_each(
+    work: Callable[[Item], Result], items: Iterable[Item], workers: int = CORES
+) -> Iterator[tuple[Item, Result | BadFileError]]:
+    """Yield each item with its result, or why its file is bad, in order and only a few ahead."""
+
+    def attempt(item: Item) -> tuple[Item, Result | BadFileError]:
+        try:
+            return item, work(item)
+        except BadFileError as error:
+            return item, BadFileError(error.problem, str(error))  # its traceback holds the file
+
+    with ThreadPoolExecutor(workers) as pool:
+        ahead: deque[Future[Any]] = deque()
+        for item in items:
+            ahead.append(pool.submit(attempt, item))
+            if len(ahead) > workers:
+                yield ahead.popleft().result()
+        for future in ahead:
+            yield future.result()
