@@ -1,0 +1,72 @@
+"""The folders and rules of an import: those given, else those remembered."""
+
+import os
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from curation.errors import UserError
+from curation.files import is_unicode
+from curation.sources import Unlabelled
+from pipelines.workspace import Settings, StrPath, Workspace
+
+
+def absolute(path: StrPath) -> str:
+    return str(Path(path).expanduser().resolve())
+
+
+def with_last_rules(
+    workspace: Workspace, given: Settings, unlabelled: Unlabelled | None, forget: bool
+) -> Settings:
+    """Fill in what was not given from the last import."""
+    if not workspace.exists() or forget:
+        return replace(given, unlabelled=unlabelled or "skip")
+    last = workspace.settings
+
+    def moved(folder: str) -> str:
+        """A folder that has gone may have moved along with the source."""
+        if Path(folder).exists() and not Path(folder).is_relative_to(last.source):
+            return folder
+        there = absolute(Path(given.source, os.path.relpath(folder, last.source)))
+        return there if Path(there).exists() else folder
+
+    return replace(
+        given,
+        second_view=given.second_view or (moved(last.second_view) if last.second_view else None),
+        annotators=[]
+        if given.coco_files
+        else given.annotators or list(map(moved, last.annotators)),
+        anomaly_labels=given.anomaly_labels or last.anomaly_labels,
+        unlabelled=unlabelled or last.unlabelled,
+        encoding=given.encoding or last.encoding,
+        value_ranges=last.value_ranges,
+        second_value_ranges={}
+        if given.second_view not in (None, last.second_view)
+        else last.second_value_ranges,
+    )
+
+
+def check_rules(workspace: Workspace, settings: Settings) -> None:
+    for folder in settings.folders():
+        if not is_unicode(folder):
+            raise UserError(f"The name of {folder} is not UTF-8. Rename the folder.")
+        if workspace.folder.resolve().is_relative_to(folder):
+            raise UserError(
+                f"The workspace {workspace.folder} would lie inside {folder}, which cropscout "
+                "never writes to. Choose another place with --workspace."
+            )
+    if workspace.coco_file.exists() and not workspace.exists() and not workspace.log_file.exists():
+        raise UserError(
+            f"{workspace.folder} is not a workspace, and its coco.json would be overwritten. "
+            "Choose another place with --workspace."
+        )
+    if settings.second_view == settings.source:
+        raise UserError("--second-view must be another folder than the frames' own.")
+    if settings.unlabelled not in ("skip", "normal"):
+        raise UserError(f'--unlabelled "{settings.unlabelled}" is not known. Use skip or normal.')
+    try:
+        "a".encode(settings.encoding or "utf-8")
+    except LookupError as error:
+        raise UserError(
+            f'--encoding "{settings.encoding}" is not known. Try gbk or cp1252.'
+        ) from error

@@ -1,0 +1,253 @@
+"""`curate import-labelme` and `curate import-coco`."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from curation.assemble import assemble
+from curation.audit import SKIPPED, Entry, write_log
+from curation.classes import NEEDS_ANOMALY_LABEL, LabelRules, label_rules
+from curation.coco import Coco, Frame
+from curation.decisions import Decisions, editing
+from curation.errors import UserError
+from curation.files import fold, write_json
+from curation.gather import Candidate, gather
+from curation.images import Header, value_range
+from curation.inventory import Inventory
+from curation.memo import Memo
+from curation.parallel import Track, untracked
+from curation.season import Changes, carry_over
+from curation.sources import Unlabelled, is_image, is_label
+from curation.votes import Agreement, agreement
+from pipelines import defaults
+from pipelines.import_rules import absolute, check_rules, with_last_rules
+from pipelines.workspace import Settings, StrPath, Workspace, as_list
+
+RANGE_SAMPLES = 24
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Files of one kind. Each that was found is either used or skipped, with a row in the log."""
+
+    found: int
+    used: int
+    skipped: int
+
+
+@dataclass(frozen=True)
+class Imported:
+    """`labels` counts the frames of each label; `changes` is None for a first import."""
+
+    workspace: Workspace
+    anomalous: int
+    normal: int
+    undecided: int
+    images: Tally
+    label_files: Tally
+    other_files: int
+    log: list[Entry]
+    labels: dict[str, int]
+    rules: LabelRules
+    changes: Changes | None
+    rechecks: int
+    agreement: Agreement | None
+
+
+def import_labelme(
+    source: StrPath,
+    workspace: StrPath = defaults.WORKSPACE,
+    *,
+    anomaly_labels: Sequence[str] = (),
+    unlabelled: Unlabelled | None = None,
+    second_view: StrPath | None = None,
+    annotators: Sequence[StrPath] = (),
+    encoding: str | None = None,
+    forget_rules: bool = False,
+    track: Track = untracked,
+) -> Imported:
+    """Turn a folder tree of images and LabelMe JSON into coco.json and import-log.csv.
+
+    A rule that is not given is the one from the last import, unless `forget_rules` is set.
+    """
+    given = Settings(
+        source=absolute(source),
+        second_view=absolute(second_view) if second_view else None,
+        annotators=list(dict.fromkeys(map(absolute, as_list(annotators)))),
+        anomaly_labels=as_list(anomaly_labels),
+        encoding=encoding,
+    )
+    opened = Workspace(workspace)
+    return import_into(opened, with_last_rules(opened, given, unlabelled, forget_rules), track)
+
+
+def import_coco(
+    files: Sequence[StrPath],
+    workspace: StrPath = defaults.WORKSPACE,
+    *,
+    images: StrPath | None = None,
+    anomaly_labels: Sequence[str] = (),
+    unlabelled: Unlabelled | None = None,
+    second_view: StrPath | None = None,
+    forget_rules: bool = False,
+    track: Track = untracked,
+) -> Imported:
+    """Import COCO files with the same audit. `images` is by default the first file's folder."""
+    paths = list(dict.fromkeys(map(absolute, as_list(files))))
+    given = Settings(
+        source=absolute(images or Path(paths[0]).parent),
+        second_view=absolute(second_view) if second_view else None,
+        coco_files=paths,
+        anomaly_labels=as_list(anomaly_labels),
+    )
+    opened = Workspace(workspace)
+    return import_into(opened, with_last_rules(opened, given, unlabelled, forget_rules), track)
+
+
+def import_into(workspace: Workspace, settings: Settings, track: Track) -> Imported:
+    """Nothing is written until every reason to refuse has been ruled out."""
+    check_rules(workspace, settings)
+    had_import = workspace.exists() and workspace.coco_file.exists()
+    previous = workspace.coco if had_import else Coco()
+    workspace.decisions()  # an unreadable row should stop us before the long part
+
+    listings = settings.listings()
+    for folder, listing in listings.items():
+        if not any(is_image(name) or is_label(name) for name in listing.files):
+            raise UserError(f"{folder} holds no image and no label file. Nothing was changed.")
+    state = settings.state(listings)
+    memo = Memo(workspace.cache_folder / "import.json")
+    inventory = Inventory(settings, listings, memo, track)
+    candidates = gather(inventory)
+    _require_related(workspace, previous, candidates)
+
+    drawings = [drawing for each in candidates for drawing in each.drawings.values()]
+    rules = label_rules(drawings, settings.anomaly_labels if drawings else [])
+    coco, changes = carry_over(
+        previous, [assemble(each, rules) for each in candidates], rules.spellings
+    )
+    labels = _frames_by_label(candidates, rules)
+    asking = any(frame.undecided_because == NEEDS_ANOMALY_LABEL for frame in coco.images)
+    firsts = [(each.file_name, each.header) for each in candidates]
+    seconds = [each.second_view for each in candidates if each.second_view]
+    settings = replace(
+        settings,
+        source_state=state,
+        open_labels={
+            name: count
+            for name, count in labels.items()
+            if asking and fold(name) in rules.open_labels
+        },
+        value_ranges=_value_ranges(settings.source, firsts, settings.value_ranges),
+        second_value_ranges=_value_ranges(
+            settings.second_view or "", seconds, settings.second_value_ranges
+        ),
+    )
+    log = inventory.log + [
+        Entry(frame.file_name, "undecided", frame.undecided_because, "held for review")
+        for frame in coco.images
+        if frame.undecided_because not in ("", NEEDS_ANOMALY_LABEL)
+    ]
+
+    workspace.folder.mkdir(parents=True, exist_ok=True)
+    with editing(workspace.decisions_file) as decisions:
+        rechecks = _follow(decisions, changes)
+    if coco != previous or not had_import:
+        workspace.outliers_file.unlink(missing_ok=True)
+        write_json(workspace.coco_file, coco, indent=False)
+    write_log(workspace.log_file, log, decisions)
+    workspace.save_settings(settings)
+    workspace.coco = coco
+    memo.save()
+
+    classes = Counter(frame.anomalous for frame in coco.images)
+    images, label_files = _tallies(inventory, coco.images)
+    return Imported(
+        workspace,
+        classes[True],
+        classes[False],
+        classes[None],
+        images,
+        label_files,
+        inventory.other_files,
+        log,
+        labels,
+        rules,
+        changes if had_import else None,
+        rechecks,
+        agreement([frame.votes for frame in coco.images]) if settings.annotators else None,
+    )
+
+
+def _require_related(workspace: Workspace, previous: Coco, candidates: list[Candidate]) -> None:
+    """Another disk at the same path has the same file names, so only content counts."""
+    known = {frame.fingerprint for frame in previous.images + previous.removed}
+    drawn = {each.image_id for each in previous.annotations}
+    known |= {frame.label_digest for frame in previous.images if frame.id in drawn}
+    if previous.images and not any(
+        each.header.fingerprint in known or each.label_digest() in known for each in candidates
+    ):
+        raise UserError(
+            f"None of the {len(previous.images):,} frames of {workspace.folder} is there with its "
+            f"label, so nothing was changed. They came from {workspace.settings.source}. Is its "
+            "disk plugged in? For another data set, name a new --workspace."
+        )
+
+
+def _frames_by_label(candidates: list[Candidate], rules: LabelRules) -> dict[str, int]:
+    counts = Counter(
+        name
+        for each in candidates
+        for name in {fold(name) for drawing in each.drawings.values() for name in drawing.names()}
+    )
+    ordered = sorted(counts.items(), key=lambda item: (-item[1], item[0]))
+    return {rules.spellings[name]: count for name, count in ordered if name in rules.spellings}
+
+
+def _value_ranges(
+    folder: str, pictures: Iterable[tuple[str, Header]], known: dict[str, tuple[float, float]]
+) -> dict[str, tuple[float, float]]:
+    """A range is measured once: were it to move, old frames would look new to a trained model."""
+    paths = defaultdict(list)
+    for name, header in pictures:
+        if header.deep and header.deep not in known:
+            paths[header.deep].append(Path(folder, name))
+    return known | {
+        kind: value_range(found[:: -(-len(found) // RANGE_SAMPLES)])
+        for kind, found in paths.items()
+    }
+
+
+def _follow(decisions: Decisions, changes: Changes) -> int:
+    """Move decisions with their frames, and count those that a change has put in doubt."""
+    decisions.rename(changes.renamed)
+    doubts = {
+        name: "its label file has changed" for name in changes.new_label if decisions[name].label
+    }
+    doubts |= {
+        name: "its image has changed"
+        for name in changes.new_picture
+        if decisions[name].label or decisions[name].decision
+    }
+    for name, change in doubts.items():
+        decisions.set(name, recheck=f"{change} since this was decided")
+    return len(doubts)
+
+
+def _tallies(inventory: Inventory, frames: list[Frame]) -> tuple[Tally, Tally]:
+    used = {path for frame in frames for path in (frame.file_name, *frame.label_files)}
+    if second := inventory.sources.second_view:
+        used |= {
+            inventory.path(second, each.second_view.file_name)
+            for each in frames
+            if each.second_view
+        }
+    skipped = {entry.path for entry in inventory.log if entry.action == SKIPPED}
+    images, labels = (
+        Tally(len(found), len(found & used), len(found & skipped))
+        for found in (inventory.images, inventory.labels)
+    )
+    return images, labels

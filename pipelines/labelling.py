@@ -1,0 +1,125 @@
+"""`curate label`."""
+
+import os
+import re
+import shutil
+import subprocess
+import sysconfig
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from curation.audit import SKIPPED
+from curation.decisions import CHOICES
+from curation.errors import UserError
+from curation.files import natural_order, write_json
+from curation.pairs import stem
+from curation.parallel import Track, untracked
+from curation.sources import is_image
+from pipelines import defaults
+from pipelines.importing import Imported, import_into, import_labelme
+from pipelines.workspace import StrPath, Workspace
+
+FILTER_LENGTH = 32_000  # LabelMe's search box holds 32,767 characters
+
+
+@dataclass(frozen=True)
+class ToLabel:
+    """`for_review` are undecided frames whose label file LabelMe would not find beside them."""
+
+    workspace: Workspace
+    opening: list[str]
+    waiting: int
+    for_review: int
+
+
+def label(
+    source: StrPath | None = None,
+    workspace: StrPath = defaults.WORKSPACE,
+    *,
+    track: Track = untracked,
+    report: Callable[[object], None] = lambda to_label: None,
+) -> Imported:
+    """Open LabelMe on the frames that lack a label or a verdict, and import again when it closes.
+
+    `source` is needed only where there is no workspace yet.
+    """
+    opened = Workspace(workspace)
+    imported = (
+        import_labelme(source, workspace, track=track)
+        if source
+        else import_into(opened, opened.settings, track)
+    )
+    opened = imported.workspace
+    if opened.settings.coco_files:
+        raise UserError("This workspace reads COCO files, so it would not see LabelMe's.")
+    if opened.settings.open_labels:
+        raise UserError(opened.label_help())
+    names, for_review = _lacking(imported)
+    folder = Path(opened.settings.source)
+    pattern, count = file_filter(folder, names)
+    program = _find_labelme() if names else ""
+    report(ToLabel(opened, names[:count], len(names) - count, for_review))
+    if not names:
+        return imported
+
+    config = opened.cache_folder / "labelme.yaml"
+    labels = [category.name for category in opened.coco.categories]
+    write_json(  # JSON is YAML
+        config,
+        {"flags": CHOICES["label"], "labels": labels or ["anomaly"], "file_search": pattern},
+    )
+    command = [program, str(folder), "--config", str(config), "--logger-level", "warning"]
+    if status := subprocess.run(command, check=False).returncode:
+        raise UserError(
+            f"LabelMe stopped with status {status}; it needs a desktop. To take in what it saved, "
+            f"run: {opened.import_command()}"
+        )
+    return import_into(Workspace(workspace), opened.settings, track)
+
+
+def file_filter(folder: Path, names: list[str]) -> tuple[str, int]:
+    """A pattern for LabelMe's file search, and how many of the names it has room for."""
+    start = "^" + re.escape(os.path.join(folder, ""))  # noqa: PTH118 (a Path drops the last slash)
+    taken, length = [], len(start)
+    for name in names:
+        length += len(escaped := re.escape(str(Path(name)))) + 1
+        if length > FILTER_LENGTH:
+            break
+        taken.append(escaped)
+    return f"{start}({'|'.join(taken)})$", len(taken)
+
+
+def _lacking(imported: Imported) -> tuple[list[str], int]:
+    decisions, log = imported.workspace.decisions(), imported.log
+    # Saving would overwrite a file of the same stem, such as a label that could not be read.
+    taken = {
+        stem(entry.path) for entry in log if entry.action == SKIPPED and not is_image(entry.path)
+    }
+    names = [
+        entry.path
+        for entry in log
+        if (entry.problem, entry.action) == ("missing_label", SKIPPED)
+        and stem(entry.path) not in taken
+    ]
+    for_review = 0
+    for frame in imported.workspace.coco.images:
+        decision = decisions[frame.file_name]
+        if decision.anomalous(frame) is None and decision.decision != "drop":
+            beside = list(map(stem, frame.label_files)) == [stem(frame.file_name)]
+            if beside and is_image(frame.file_name) and frame.anomalous is None:
+                names.append(frame.file_name)
+            else:
+                for_review += 1
+    wanted = (name for name in names if decisions[name].decision != "drop")
+    return sorted(wanted, key=natural_order), for_review
+
+
+def _find_labelme() -> str:
+    folders = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
+    if found := shutil.which("labelme", path=folders):
+        return found
+    raise UserError(
+        'LabelMe is not installed. Run: pip install labelme (or pip install ".[labelme]" in a '
+        "checkout of cropscout)."
+    )

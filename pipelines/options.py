@@ -1,0 +1,101 @@
+"""The command line's options, each declared once."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+Workspace = Annotated[
+    Path,
+    Option(
+        "--workspace", "-w", envvar="CURATE_WORKSPACE", metavar="DIR", help="The workspace folder."
+    ),
+]
+Source = Annotated[Path, Argument(metavar="DIR", help="Folder tree of images and LabelMe JSON.")]
+
+AnomalyLabels = Annotated[
+    list[str] | None,
+    Option(
+        "--anomaly-label",
+        metavar="GLOB",
+        help="A label or flag that marks an anomaly, in any case. Repeat for more. Remembered.",
+    ),
+]
+Unlabelled = Annotated[
+    Literal["skip", "normal"] | None,
+    Option(help="What an image without a label is. Remembered.", show_default="skip"),
+]
+SecondView = Annotated[
+    Path | None, Option(metavar="DIR", help="A second camera or band, paired by relative path.")
+]
+Annotators = Annotated[
+    list[Path] | None,
+    Option(
+        "--annotator",
+        metavar="DIR",
+        help="One person's LabelMe files. Repeat for a majority vote. Remembered.",
+    ),
+]
+Encoding = Annotated[
+    str | None,
+    Option(
+        metavar="NAME", help="Code page of label files that are not UTF-8, such as gbk. Remembered."
+    ),
+]
+ForgetRules = Annotated[
+    bool, Option("--forget-rules", help="Use only the options given now, not the last import's.")
+]
+
+GroupBy = Annotated[
+    Literal["auto", "folder", "sequence"],
+    Option(
+        help="What stays on one side: a folder, or a stretch of neighbouring file names. "
+        "auto takes folders where there are three or more."
+    ),
+]
+Test = Annotated[
+    list[str] | None,
+    Option(
+        metavar="GLOB",
+        help="Test on the groups of these frames. Repeat for more.",
+        show_default="about 15% of the frames",
+    ),
+]
+Balance = Annotated[
+    Literal["over", "under", "both", "none"],
+    Option(help="Even out train by copying the rarer class, thinning the commoner, or both."),
+]
+Augment = Annotated[
+    str,
+    Option(metavar="HOW", help="all, none, or a comma-separated list of hflip, vflip and rotate."),
+]
+Seed = Annotated[
+    int, Option(min=0, max=2**32 - 1, metavar="N", help="Seed of every random choice.")
+]
+
+Name = Annotated[
+    str | None, Option(metavar="RUN", help="The run's name.", show_default="run-1, run-2, ...")
+]
+TargetSensitivity = Annotated[
+    float,
+    Option(metavar="P", help="The share of anomalous frames that the threshold should catch."),
+]
+Trunk = Annotated[str, Option(metavar="NAME", help="A pre-trained timm vision transformer.")]
+Scale = Annotated[
+    float | None,
+    Option(
+        metavar="FACTOR",
+        help="Resize frames by this before tiling.",
+        show_default="from the size of the shapes",
+    ),
+]
+Steps = Annotated[
+    int | None,
+    Option(
+        min=1,
+        metavar="N",
+        help="Training steps of 16 tiles.",
+        show_default="from the number of frames",
+    ),
+]
+Device = Annotated[Literal["auto", "cuda", "mps", "cpu"], Option(help="Where the model runs.")]
