@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from curation.classes import NEEDS_ANOMALY_LABEL, LabelRules, Verdict
 from curation.coco import Frame, Picture
 from curation.gather import SOLE_ANNOTATOR, Candidate
+from curation.sources import is_label
 from curation.votes import Labelled, majority, merge_shapes
 
 
@@ -52,6 +53,9 @@ def assemble(candidate: Candidate, rules: LabelRules) -> tuple[Frame, list[Label
         votes={name: each.anomalous for name, each in verdicts.items() if voted},
         capture=header.capture,
     )
+    if is_label(frame.file_name):
+        frame.embedded_in = frame.file_name
+        frame.embedded_copy = f"{header.fingerprint}.{header.format.lower()}"
     if candidate.second_view:
         name, second = candidate.second_view
         frame.second_view = Picture(name, *second.size_wh, second.fingerprint)

@@ -1,7 +1,9 @@
 """The master data set: COCO, with what cropscout knows of each frame in extra fields."""
 
+import copy
 from collections import defaultdict
 from collections.abc import Collection
+from pathlib import Path
 
 import msgspec
 from msgspec import Raw, Struct
@@ -40,6 +42,11 @@ class Frame(Picture, kw_only=True, omit_defaults=True):
     votes: dict[str, bool | None] = {}
     capture: Capture | None = None
     second_view: Picture | None = None
+    embedded_in: str = ""  # the label file that holds the image, where there is no image file
+    embedded_copy: str = ""
+
+    def __post_init__(self) -> None:
+        self.file_name = self.embedded_in or self.file_name  # undoes `Coco.for_other_tools`
 
     @property
     def size_wh(self) -> tuple[int, int]:
@@ -88,6 +95,14 @@ class Coco(Struct, kw_only=True):
         for annotation in self.annotations:
             found[annotation.image_id].append(annotation)
         return found
+
+    def for_other_tools(self, copies: Path) -> "Coco":
+        """As it is written. Other tools need a file for an embedded image, so they get its copy."""
+        images = [copy.copy(frame) if frame.embedded_in else frame for frame in self.images]
+        for frame in images:
+            if frame.embedded_in:
+                frame.file_name = (copies / frame.embedded_copy).resolve().as_posix()
+        return msgspec.structs.replace(self, images=images)
 
     def subset(self, file_names: Collection[str]) -> "Coco":
         """These frames alone, with the same ids and the whole category table."""

@@ -1,5 +1,6 @@
 """A private MongoDB for the FiftyOne App, so that the user's own data sets are never touched."""
 
+import atexit
 import os
 import shutil
 import socket
@@ -11,6 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from curation.errors import UserError
 
@@ -42,7 +44,26 @@ def free_port(wanted: int = 0) -> int | None:
 
 
 @contextmanager
-def private_database() -> Iterator[str]:
+def private_fiftyone(home: Path) -> Iterator[Any]:
+    """Give the fiftyone module, bound to a database of its own. A process can do this once."""
+    with _private_database() as uri:
+        os.environ |= {
+            "FIFTYONE_DATABASE_URI": uri,
+            "FIFTYONE_DO_NOT_TRACK": "true",
+            "FIFTYONE_DEFAULT_DATASET_DIR": str(home),
+            "FIFTYONE_PLUGINS_DIR": str(home / "plugins"),
+            "FIFTYONE_LOGGING_LEVEL": "WARNING",
+        }
+        import fiftyone
+
+        try:
+            yield fiftyone
+        finally:  # its tidying at exit would wait half a minute for a database that has gone
+            atexit.unregister(fiftyone.core.odm.database._delete_non_persistent_datasets_if_allowed)
+
+
+@contextmanager
+def _private_database() -> Iterator[str]:
     """Run an empty database on loopback, and give its URI."""
     port = free_port()
     with tempfile.TemporaryDirectory(prefix="cropscout-", ignore_cleanup_errors=True) as folder:

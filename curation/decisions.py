@@ -123,4 +123,4 @@ def editing(path: Path) -> Iterator[Decisions]:
                 [*(getattr(row, name) for name in COLUMNS), *map(row.others.get, others)]
                 for row in decisions
             )
-            write_table(path, [*COLUMNS, *others], (row for row in cells if any(row[1:])))
+            write_table(path, [*COLUMNS, *others], cells)

@@ -1,8 +1,9 @@
 """The one image loader. It goes by content, not by name, and gives upright RGB."""
 
 import io
+import struct
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -27,6 +28,7 @@ Image.MAX_IMAGE_PIXELS = None  # Pillow's own limit is below today's cameras; ou
 
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _RAW_SUFFIXES = (".dng", ".arw", ".cr2", ".nef")  # TIFF whose first page is only a preview
+_BAD_EXIF = (SyntaxError, ValueError, TypeError, struct.error)  # the picture is still usable
 _RANGE_PERCENTILES = (0.01, 99.99)  # wide, because the anomaly may be the hottest spot
 
 Pixels = NDArray[np.uint8]
@@ -143,13 +145,12 @@ def _pillow_header(file: BinaryIO) -> Header:
     image = Image.open(file, formats=("JPEG", "PNG", "BMP", "WEBP"))
     kind = "JPEG" if image.format == "MPO" else str(image.format)
     deep = "uint16" if kind == "PNG" and ";16" in str(image.tile[0].args) else None
-    try:
+    orientation, capture = UPRIGHT, None
+    with suppress(*_BAD_EXIF):
         # The base method reads only the header; PNG's own would decode the picture.
         exif = Image.Image.getexif(image)
         orientation = EXIF_ORIENTATIONS.get(exif.get(Base.Orientation, 1), UPRIGHT)
         capture = read_capture(exif, image.info.get("xmp", b""))
-    except (SyntaxError, ValueError):  # EXIF that is not EXIF leaves the picture usable
-        orientation, capture = UPRIGHT, None
     return Header(kind, orientation.of_size(image.size), orientation, deep, capture)
 
 
@@ -172,10 +173,12 @@ def _tiff_header(file: BinaryIO) -> Header:
         size_wh = orientation.of_size((page.imagewidth, page.imagelength))
         deep = np.dtype(page.dtype).name if page.bitspersample > 8 else None
         xmp = page.tags.valueof("XMP", b"")
-        exif = Image.Exif()
-        exif.bigtiff, exif.endian = tiff.is_bigtiff, tiff.byteorder
-        exif.load_from_fp(file, page.offset)
-    capture = read_capture(exif, xmp.encode() if isinstance(xmp, str) else bytes(xmp))
+    exif, capture = Image.Exif(), None
+    with suppress(*_BAD_EXIF):
+        if not tiff.is_bigtiff:  # whose EXIF Pillow cannot read
+            file.seek(0)
+            exif.load_from_fp(file)
+        capture = read_capture(exif, xmp.encode() if isinstance(xmp, str) else bytes(xmp))
     return Header("TIFF", size_wh, orientation, deep, capture)
 
 

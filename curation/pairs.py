@@ -3,7 +3,7 @@
 import difflib
 import posixpath
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
@@ -44,6 +44,8 @@ def pair(image_paths: Mapping[str, str], images: Collection[str], *, by_stem: bo
     stems, paths = index_by(stem, images), index_by(fold, images)
     names = index_by(lambda name: stem(posixpath.basename(name)), images)
     image_folders = {posixpath.dirname(name) for name in images}
+    uses = Counter(name for folder in image_folders for name in _folder_names(f"{folder}/"))
+    telling = {name for name, count in uses.items() if count < len(image_folders)}
     stated = {label: path.replace("\\", "/") for label, path in image_paths.items()}
 
     def same_stem(label: str) -> list[str]:
@@ -69,7 +71,9 @@ def pair(image_paths: Mapping[str, str], images: Collection[str], *, by_stem: bo
         for hint in hints:
             found = names.get(stem(posixpath.basename(hint)), [])
             found = [image for image in found if posixpath.dirname(image) not in self_labelled]
-            if found:
+            # A label under a flight's name is for that flight's images or for none.
+            flights = _folder_names(hints[0]) & telling
+            if found := [image for image in found if flights <= _folder_names(image)]:
                 return _sharing_most_folders(found, hints)
         return []
 
@@ -134,10 +138,14 @@ def _sharing_most_folders(names: list[str], hints: list[str]) -> list[str]:
     """The paths that have most folder names in common with the hints."""
     if len(names) < 2:
         return names
-    mentioned = {fold(folder) for hint in hints for folder in hint.split("/")[:-1]}
-    shared = [len(mentioned.intersection(map(fold, name.split("/")[:-1]))) for name in names]
+    mentioned = {folder for hint in hints for folder in _folder_names(hint)}
+    shared = [len(mentioned & _folder_names(name)) for name in names]
     most = max(shared)
     return [name for name, count in zip(names, shared, strict=True) if count == most]
+
+
+def _folder_names(path: str) -> set[str]:
+    return set(fold(path).split("/")[:-1])
 
 
 def _some(names: list[str]) -> str:

@@ -31,6 +31,7 @@ def build_dataset(
         samples.append(
             fo.Sample(
                 filepath=str(picture),
+                metadata=fo.ImageMetadata(width=frame.width, height=frame.height),
                 thumbnail=str(thumbnail),
                 file_name=frame.file_name,
                 flags=[flag.flag for flag in own],
@@ -42,12 +43,17 @@ def build_dataset(
     dataset = fo.Dataset("cropscout")
     dataset.add_sample_field("flags", fo.ListField, subfield=fo.StringField)
     dataset.add_samples(samples, progress=False)
-    dataset.persistent = True  # or FiftyOne would try to tidy it away after the database is gone
     dataset.app_config.media_fields = ["filepath", "thumbnail"]
     dataset.app_config.grid_media_field = "thumbnail"
     dataset.app_config.active_fields = fo.core.odm.dataset.ActiveFields(
-        paths=["tags", "flags", "file_name", "shapes"], exclude=False
+        paths=["flags", "file_name", "shapes"], exclude=False
     )
+    group = fo.SidebarGroupDocument
+    dataset.app_config.sidebar_groups = [
+        group(name="tags", paths=["tags", "_label_tags"]),
+        group(name="review", paths=["file_name", "reason", "flags", "labelled_as", "shapes"]),
+        group(name="primitives", paths=["filepath", "thumbnail"], expanded=False),
+    ]
     dataset.app_config.color_scheme = fo.ColorScheme(color_by="value")
     dataset.save()
     for name in sorted({flag.flag for own in flags.values() for flag in own}):

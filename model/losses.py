@@ -8,6 +8,7 @@ from model.targets import ANOMALOUS, NORMAL, UNSCORED
 
 TOP_TOKENS = 3
 POOLED_WEIGHT = 0.5
+_FAR_BELOW = -20.0
 
 
 def pool(logits: Tensor) -> Tensor:
@@ -27,8 +28,9 @@ def view_loss(logits: Tensor, targets: Tensor, flagged: Tensor) -> Tensor:
 
     # The pooled term trains what a frame is scored by, and bears on the worst false alarms.
     holds_anomaly = anomalous.flatten(1).any(dim=1) | flagged
-    clean = (targets != UNSCORED).flatten(1).all(dim=1) & ~holds_anomaly
-    scores = pool(logits)
+    clean = (normal.flatten(1).sum(dim=1) >= TOP_TOKENS) & ~holds_anomaly
+    unscored = (targets == UNSCORED) & ~flagged.view(-1, 1, 1)
+    scores = pool(logits.masked_fill(unscored, _FAR_BELOW))
     pooled = _mean(functional.softplus(-scores), holds_anomaly)
     pooled = pooled + _mean(functional.softplus(scores), clean)
     return tokens + POOLED_WEIGHT * pooled

@@ -13,10 +13,11 @@ from curation.classes import NEEDS_ANOMALY_LABEL, LabelRules, label_rules
 from curation.coco import Coco, Frame
 from curation.decisions import Decisions, editing
 from curation.errors import UserError
-from curation.files import fold, write_json
+from curation.files import fold, replacing
 from curation.gather import Candidate, gather
 from curation.images import Header, value_range
 from curation.inventory import Inventory
+from curation.labelme import embedded_image
 from curation.memo import Memo
 from curation.parallel import Track, untracked
 from curation.season import Changes, carry_over
@@ -153,11 +154,12 @@ def import_into(workspace: Workspace, settings: Settings, track: Track) -> Impor
     ]
 
     workspace.folder.mkdir(parents=True, exist_ok=True)
+    _copy_embedded(Path(settings.source), coco.images, workspace.embedded_folder)
     with editing(workspace.decisions_file) as decisions:
         rechecks = _follow(decisions, changes)
-    if coco != previous or not had_import:
+    if coco != previous:
         workspace.outliers_file.unlink(missing_ok=True)
-        write_json(workspace.coco_file, coco, indent=False)
+    workspace.write_coco(workspace.coco_file, coco)
     write_log(workspace.log_file, log, decisions)
     workspace.save_settings(settings)
     workspace.coco = coco
@@ -219,6 +221,13 @@ def _value_ranges(
         kind: value_range(found[:: -(-len(found) // RANGE_SAMPLES)])
         for kind, found in paths.items()
     }
+
+
+def _copy_embedded(source: Path, frames: list[Frame], folder: Path) -> None:
+    for frame in frames:
+        if frame.embedded_in and not (path := folder / frame.embedded_copy).exists():
+            with replacing(path) as temporary:
+                temporary.write_bytes(embedded_image(source / frame.embedded_in))
 
 
 def _follow(decisions: Decisions, changes: Changes) -> int:

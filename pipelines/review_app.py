@@ -4,27 +4,20 @@ import os
 import sys
 import threading
 import webbrowser
-from pathlib import Path
+from contextlib import suppress
+from typing import TYPE_CHECKING
 
-from curation.database import LOOPBACK, private_database
+from curation.database import LOOPBACK, private_fiftyone
 from curation.errors import UserError
 from curation.flags import by_frame, read_flags
 from curation.previews import make_previews
 from pipelines.console import run_politely, say, track
 from pipelines.workspace import Workspace
 
+if TYPE_CHECKING:
+    from curation.review import TagSync
+
 SYNC_SECONDS = 0.5
-
-
-def fiftyone_environment(uri: str, home: Path) -> dict[str, str]:
-    """Must be set before FiftyOne is imported."""
-    return {
-        "FIFTYONE_DATABASE_URI": uri,
-        "FIFTYONE_DO_NOT_TRACK": "true",
-        "FIFTYONE_DEFAULT_DATASET_DIR": str(home),
-        "FIFTYONE_PLUGINS_DIR": str(home / "plugins"),
-        "FIFTYONE_LOGGING_LEVEL": "WARNING",
-    }
 
 
 def serve(workspace: Workspace, port: int, all_frames: bool) -> None:
@@ -44,10 +37,7 @@ def serve(workspace: Workspace, port: int, all_frames: bool) -> None:
         if stop.is_set():
             return
 
-    with private_database() as uri:
-        os.environ |= fiftyone_environment(uri, cache / "fiftyone")
-        import fiftyone
-
+    with private_fiftyone(cache / "fiftyone") as fiftyone:
         from curation.review import TagSync, build_dataset
 
         dataset = build_dataset(coco, flags, media)
@@ -56,32 +46,33 @@ def serve(workspace: Workspace, port: int, all_frames: bool) -> None:
         session = fiftyone.launch_app(dataset, address=LOOPBACK, port=port, remote=True)
         try:
             _invite(port)
-            complaint = ""
-            while True:
-                last = stop.wait(SYNC_SECONDS)
-                try:
-                    for row in sync.step():
-                        words = f"{row.decision} {row.label}".strip()
-                        say(f"Saved {row.file_name}: {words or 'undone'}")
-                    complaint = ""
-                except (UserError, OSError) as error:  # a spreadsheet may hold or have broken it
-                    if last:
-                        _rescue(workspace, dataset, error)
-                    if complaint != (complaint := str(error)):
-                        say(f"Tags are not being saved until this is put right: {error}")
-                if last:
-                    return
+            problem = ""
+            while not stop.wait(SYNC_SECONDS):
+                problem = _save_tags(sync, problem)
+            if _save_tags(sync, problem):  # the database is about to go, and the tags with it
+                spare = workspace.folder / f"decisions-unsaved-{os.getpid()}.csv"
+                TagSync(dataset, spare).step()
+                raise UserError(f"The App's tags are in {spare}; copy its rows over.")
         finally:
             session.close()
 
 
-def _rescue(workspace: Workspace, dataset: object, error: Exception) -> None:
-    """The database is about to go, so the tags that could not be saved go to a file beside it."""
-    from curation.review import TagSync
+def _save_tags(sync: "TagSync", known_problem: str) -> str:
+    """Return what stands in the way, if anything: a spreadsheet may hold or break the file."""
+    try:
+        saved = sync.step()
+    except (UserError, OSError) as error:
+        if str(error) != known_problem:
+            _tell(f"Tags will be saved once this is put right: {error}")
+        return str(error)
+    for row in saved:
+        _tell(f"Saved {row.file_name}: " + (f"{row.decision} {row.label}".strip() or "undone"))
+    return ""
 
-    spare = workspace.folder / f"decisions-unsaved-{os.getpid()}.csv"
-    TagSync(dataset, spare).step()
-    raise UserError(f"{error}\nThe App's tags are in {spare}; copy its rows over.")
+
+def _tell(text: str) -> None:
+    with suppress(OSError):  # a terminal that has closed must not stop the saving
+        say(text)
 
 
 def _invite(port: int) -> None:
@@ -89,8 +80,8 @@ def _invite(port: int) -> None:
     say(
         f"The App is at {url}\n"
         f"From another machine: ssh -N -L {port}:{LOOPBACK}:{port} USER@THIS-MACHINE\n"
-        "Select frames, press the tag icon, and add keep or drop; normal or anomalous sets the "
-        "class.\nEach tag is saved to decisions.csv at once. Ctrl-C stops."
+        "Select frames, press the tag icon, and add keep or drop; normal or anomalous sets the\n"
+        'class. Tick "sample tags" to see them. Each is saved to decisions.csv. Ctrl-C stops.'
     )
     if sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys():
         webbrowser.open(url)

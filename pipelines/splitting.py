@@ -78,7 +78,7 @@ def build_split(
     places = [found[frame.file_name] for frame in coco.images]
 
     for part in PARTS:
-        write_json(opened.split_folder / f"{part}.json", part_of(coco, places, part), indent=False)
+        opened.write_coco(opened.split_folder / f"{part}.json", part_of(coco, places, part))
     write_places(opened.split_file, places)
     settings = SplitSettings(
         group_by, globs, balance, augmentations, seed, opened.split_inputs(decisions)

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 StrPath = str | os.PathLike[str]
 T = TypeVar("T")
-_GITIGNORE = "cache/\n*.safetensors\n.*.lock\n"
+_GITIGNORE = "cache/\nembedded/\n*.safetensors\n.*.lock\n"
 _LABELS_SHOWN = 30
 
 
@@ -79,6 +79,7 @@ class Workspace:
         self.split_folder = self.folder / "split"
         self.split_file = self.split_folder / "split.csv"
         self.split_settings_file = self.split_folder / "settings.json"
+        self.embedded_folder = self.folder / "embedded"
         self.runs_folder = self.folder / "runs"
         self.cache_folder = self.folder / "cache"
 
@@ -105,6 +106,9 @@ class Workspace:
         if not self.coco_file.exists():
             raise UserError(f"{self.coco_file} is missing. Run: {self.import_command()}")
         return read_json(self.coco_file, Coco)
+
+    def write_coco(self, path: Path, coco: Coco) -> None:
+        write_json(path, coco.for_other_tools(self.embedded_folder), indent=False)
 
     def decisions(self) -> Decisions:
         return read_decisions(self.decisions_file)
