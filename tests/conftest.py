@@ -1,0 +1,58 @@
+import os
+import subprocess
+import sys
+from unittest import mock
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from curation.database import private_fiftyone
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+os.environ.pop("CURATE_WORKSPACE", None)
+
+
+@pytest.fixture
+def source(tmp_path):
+    return tmp_path / "source"
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    return tmp_path / "workspace"
+
+
+@pytest.fixture
+def curate(tmp_path):
+    """Runs the real command in the test's folder."""
+
+    def run(*words, status=0):
+        command = [sys.executable, "-m", "pipelines", *map(str, words)]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        assert "Traceback" not in done.stderr, done.stderr
+        assert done.returncode == status, done.stderr
+        return done.stderr if status else done.stdout
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def fiftyone_database(tmp_path_factory):
+    with (
+        mock.patch.dict(os.environ),
+        private_fiftyone(tmp_path_factory.mktemp("fiftyone")) as module,
+    ):
+        yield module
+
+
+@pytest.fixture
+def fiftyone(fiftyone_database):
+    yield fiftyone_database
+    fiftyone_database.delete_datasets("*")

@@ -1,0 +1,85 @@
+"""Builders for the small files that tests work on."""
+
+import base64
+import csv
+import io
+import json
+import zlib
+
+import numpy as np
+from PIL import Image
+from pycocotools import mask as coco_mask
+
+from curation.coco import Frame
+
+SMALL_TRUNK = "vit_tiny_patch16_224.augreg_in21k_ft_in1k"
+
+
+def noise(seed, size=(96, 64)):
+    return np.random.default_rng(seed).integers(0, 256, (size[1], size[0], 3), dtype=np.uint8)
+
+
+def save_image(path, pixels=None, size=(96, 64), **options):
+    """By default a picture of its own for each path."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    pixels = noise(zlib.crc32(bytes(path)), size) if pixels is None else pixels
+    Image.fromarray(pixels).save(path, **options)
+    return path
+
+
+def as_base64(pixels, format="PNG"):
+    Image.fromarray(pixels).save(buffer := io.BytesIO(), format)
+    return base64.b64encode(buffer.getvalue()).decode()
+
+
+def shape(label="weed", points=((10, 10), (30, 20)), shape_type="rectangle", **more):
+    return {"label": label, "points": points, "shape_type": shape_type, **more}
+
+
+def save_label(path, shapes=(), size=(96, 64), encoding="utf-8", **fields):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    content = {"shapes": list(shapes), "imagePath": f"{path.stem}.jpg", "imageData": None}
+    if size:
+        content |= {"imageWidth": size[0], "imageHeight": size[1]}
+    path.write_text(json.dumps(content | fields, ensure_ascii=False), encoding=encoding)
+    return path
+
+
+def save_pair(folder, name, shapes=(), size=(96, 64), **fields):
+    save_image(folder / f"{name}.jpg", size=size)
+    return save_label(folder / f"{name}.json", shapes, size, **fields)
+
+
+def save_flights(folder, flights=4, frames=6):
+    """Every third frame has a weed."""
+    for flight in range(flights):
+        for number in range(frames):
+            shapes = [shape("crop"), *([shape("weed")] if number % 3 == 0 else [])]
+            save_pair(folder, f"flight-{flight}/frame_{number}", shapes)
+    return folder
+
+
+def frame(name="a.jpg", size=(96, 64), anomalous=False, **fields):
+    return Frame(name, *size, name, id=1, anomalous=anomalous, **fields)
+
+
+def rows(path):
+    with path.open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def frames_of(imported):
+    return {each.file_name: each for each in imported.workspace.coco.images}
+
+
+def classes_of(imported):
+    return {name: each.anomalous for name, each in frames_of(imported).items()}
+
+
+def problems_of(imported):
+    return {(entry.path, entry.problem) for entry in imported.log}
+
+
+def painted(polygons, size=(96, 64)):
+    codes = coco_mask.frPyObjects(polygons, size[1], size[0])
+    return coco_mask.decode(coco_mask.merge(codes)).astype(bool)

@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from model.targets import ANOMALOUS, NORMAL, UNSCORED, token_targets
+from model.tiling import SECTION, TILE, choose_scale, sections, tiles, token_grid
+
+
+@given(st.integers(1, 3000), st.integers(1, 3000), st.sampled_from([0.25, 0.7071, 1]))
+def test_whole_tiles_cover_every_token_of_any_frame(width, height, scale):
+    grid = token_grid(width, height, scale, patch=14)
+    covered = np.zeros(grid, bool)
+    for section in sections(*grid):
+        assert max(section.rows, section.columns) <= SECTION
+        for tile in tiles(section.rows, section.columns):
+            assert not any(value % 2 for value in (*section, *tile))
+            place = covered[section.slices()][tile.slices()]
+            assert place.shape == (TILE, TILE)
+            place[:] = True
+    assert covered.all()
+
+
+@pytest.mark.parametrize(
+    ("shapes", "frame", "scale"),
+    [
+        ([10], 8192, 1),
+        ([140, 150, 900], 8192, 0.25),
+        ([], 8192, 0.25),
+        ([], 640, 1),
+        ([440], 448, 0.5),
+    ],
+)
+def test_the_scale_follows_the_small_shapes(shapes, frame, scale):
+    assert choose_scale(shapes, [frame], patch=14) == scale
+
+
+def test_targets_mark_covered_grazed_and_ignored_tokens():
+    weed, ignored = [10, 0, 31, 0, 31, 10, 10, 10], [0, 20, 10, 20, 10, 30, 0, 30]
+    targets = token_targets([weed], [ignored], (60, 40), (4, 6))
+    assert targets[0].tolist()[1:] == [ANOMALOUS, ANOMALOUS, UNSCORED, NORMAL, NORMAL]
+    assert targets[2, 0] == UNSCORED
+    assert (targets[2:, 2:] == NORMAL).all()
+
+
+def test_a_shape_far_smaller_than_a_token_still_marks_one():
+    targets = token_targets([[500, 300, 503, 300, 503, 303]], [], (1600, 1600), (16, 16))
+    assert (3, 5) in map(tuple, np.argwhere(targets == ANOMALOUS))

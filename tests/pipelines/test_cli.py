@@ -1,0 +1,66 @@
+import json
+import shlex
+import subprocess
+import sys
+
+import pytest
+
+from tests.helpers import SMALL_TRUNK, save_flights, save_pair, shape
+
+
+def test_each_command_names_the_next_and_those_lines_work(curate, source):
+    def follow(output, *more):
+        return curate(*shlex.split(output.splitlines()[-1].removeprefix("Next:"))[1:], *more)
+
+    output = curate("import-labelme", save_flights(source, 3, 2), "-w", "my field")
+    assert "6 undecided" in output
+    output = follow(output)
+    assert "3 anomalous, 3 normal" in output
+    output = follow(follow(follow(output)), "--trunk", SMALL_TRUNK, "--steps", "1")
+    assert "sensitivity" in output
+    source.rename(source.with_name("NEW_FRAMES"))
+    assert "Scored 6 frames" in follow(output)
+    assert "run-1: test auroc" in curate("status", "-w", "my field")
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("status -w nowhere", "There is no workspace in nowhere"),
+        ("import-labelme nowhere", "does not exist"),
+        ("import-labelme source --encoding klingon", "is not known"),
+        ("import-labelme source -w source.txt/w", "Not a directory"),
+        ("import-coco source/a.json", "is not a COCO file"),
+        ("extract-frames source/a.json --every 1", "is not a video"),
+    ],
+)
+def test_a_mistake_gives_one_line_and_a_failure(curate, source, words, message):
+    save_pair(source, "a")
+    source.with_suffix(".txt").touch()
+    [line] = curate(*words.split(), status=1).splitlines()
+    assert message in line
+
+
+def test_a_workspace_from_a_newer_release_is_refused(curate, source, workspace):
+    curate("import-labelme", save_flights(source))
+    (workspace / "workspace.json").write_text(json.dumps({"format_version": 99}))
+    assert "Upgrade cropscout" in curate("import-labelme", source, status=1)
+
+
+def test_labels_are_printed_as_text(curate, source):
+    save_pair(source, "a", [shape("[red]x\x1b[2J"), shape("crop")])
+    assert "[red]x\\x1b[2J" in curate("import-labelme", source)
+
+
+@pytest.mark.parametrize(
+    ("step", "unwanted"),
+    [
+        ("status", {"numpy", "torch", "fiftyone"}),
+        ("build_split", {"torch", "fiftyone"}),
+        ("import_labelme", {"torch", "fiftyone"}),
+    ],
+)
+def test_heavy_libraries_load_only_where_they_are_used(step, unwanted):
+    code = f"import sys, pipelines.cli; pipelines.{step}; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not unwanted.intersection(loaded)

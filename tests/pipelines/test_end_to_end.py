@@ -1,0 +1,91 @@
+import json
+import shutil
+
+import pytest
+from sklearn.metrics import roc_auc_score
+
+import pipelines
+from model.metrics import choose_threshold
+from model.trunk import Trunk
+from pipelines import UserError
+from tests.helpers import SMALL_TRUNK, rows, save_flights, save_image
+
+
+@pytest.fixture(scope="module")
+def shown(tmp_path_factory):
+    return pipelines.demo(tmp_path_factory.mktemp("demo"), trunk=SMALL_TRUNK, steps=40)
+
+
+def test_the_demo_finds_its_planted_faults_and_its_weeds(shown):
+    workspace = shown.trained.workspace
+    assert {(row["file_name"], row["flag"]) for row in rows(workspace.outliers_file)} == {
+        ("flight-1/frame_03.jpg", "corrupt"),
+        ("flight-2/frame_05.jpg", "low_resolution"),
+        ("flight-3/frame_06.jpg", "odd_dimensions"),
+    }
+    assert [row["problem"] for row in rows(workspace.log_file)] == [
+        "missing_label",
+        "missing_image",
+    ]
+    table = rows(shown.predicted.file)
+    truth = [shown.truth[row["file_name"]] for row in table]
+    assert roc_auc_score(truth, [float(row["score"]) for row in table]) > 0.9
+    assert all(
+        (row["anomalous"] == "true") == (float(row["score"]) >= shown.trained.threshold)
+        for row in table
+    )
+
+
+def test_the_threshold_comes_from_val_and_the_figures_from_test(shown):
+    def scored(part):
+        table = [row for row in rows(shown.trained.folder / "frames.csv") if row["split"] == part]
+        return [row["anomalous"] == "true" for row in table], [float(row["score"]) for row in table]
+
+    metrics = json.loads((shown.trained.folder / "metrics.json").read_text())
+    assert metrics["threshold"] == choose_threshold(*scored("val"), 0.95)
+    assert metrics["test"]["auroc"] == pytest.approx(roc_auc_score(*scored("test")))
+    assert sum(metrics["test"]["confusion_matrix"].values()) == len(scored("test")[0])
+    assert set(metrics["test"]) > {"sensitivity", "specificity", "accuracy", "precision", "f1"}
+
+
+def test_a_run_copied_alone_repeats_its_scores_and_accounts_for_bad_files(shown, tmp_path):
+    name, score = next(iter(shown.trained.scores.items()))
+    frames, run = tmp_path / "frames", shutil.copytree(shown.trained.folder, tmp_path / "run")
+    save_image(frames / "=tiny.png", size=(9, 5))
+    data = (shown.trained.workspace.folder.parent / "survey" / name).read_bytes()
+    for file, content in (("same.jpg", data), ("cut.jpg", data[:9000]), ("empty.jpg", b"")):
+        (frames / file).write_bytes(content)
+    predicted = pipelines.predict(frames, tmp_path / "out", tmp_path / "no-workspace", run=run)
+    table = {row["file_name"]: row for row in rows(predicted.file)}
+    assert float(table["same.jpg"]["score"]) == pytest.approx(score, abs=1e-5)
+    assert table["'=tiny.png"]["score"]
+    assert all(
+        table[bad]["problem"] and not table[bad]["anomalous"] for bad in ("cut.jpg", "empty.jpg")
+    )
+
+
+def test_training_again_needs_no_trunk_pass_repeats_itself_and_keeps_old_runs(shown, monkeypatch):
+    monkeypatch.setattr(Trunk, "embed", None)
+    folder = shown.trained.workspace.folder
+    first, second = (pipelines.train(folder, trunk=SMALL_TRUNK, steps=2) for _ in range(2))
+    assert first.scores == second.scores
+    assert [run.name for run in pipelines.status(folder).runs] == ["run-1", "run-2", "run-3"]
+    with pytest.raises(UserError, match="exists"):
+        pipelines.train(folder, name="run-1")
+
+
+def test_a_second_view_reaches_the_score_and_is_then_required(source, workspace, tmp_path):
+    save_flights(source, flights=3, frames=2)
+    second = save_flights(tmp_path / "second", flights=3, frames=2)
+    pipelines.run(
+        source, workspace, anomaly_labels=["weed"], second_view=second, trunk=SMALL_TRUNK, steps=2
+    )
+    with pytest.raises(UserError, match="--second-view"):
+        pipelines.predict(source / "flight-0", tmp_path / "out", workspace)
+    one, other = (
+        pipelines.predict(
+            source / "flight-0", tmp_path / "out", workspace, second_view=second / name
+        )
+        for name in ("flight-0", "flight-1")
+    )
+    assert one.predictions[0].score != other.predictions[0].score
