@@ -66,7 +66,8 @@ def rings_of(shape: Shape) -> list[Ring]:
         case "point":
             return [_disc(points[0], STROKE_RADIUS)]
         case "line" | "linestrip":
-            segments = shapely.linestrings(np.stack([points[:-1], points[1:]], axis=1))
+            ends = np.trunc(points) + 0.5  # LabelMe strokes from the centre of a pixel
+            segments = shapely.linestrings(np.stack([ends[:-1], ends[1:]], axis=1))
             strokes = shapely.buffer(segments, STROKE_RADIUS, cap_style="flat")
             return _to_rings(shapely.union_all(strokes))
         case "mask":
@@ -125,16 +126,35 @@ def _decode_patch(text: str | None) -> NDArray[Any]:
 
 
 def _to_geometry(rings: Sequence[Ring]) -> Any:
-    parts = shapely.get_parts(shapely.make_valid([shapely.Polygon(ring) for ring in rings]))
-    return shapely.union_all(parts[shapely.area(parts) > 0])
+    """Inside is what pycocotools paints: the faces that a ring encloses an odd number of times."""
+    parts = []
+    for ring in rings:
+        polygon = shapely.Polygon(ring)
+        if polygon.is_valid:
+            parts.append(polygon)
+            continue
+        edges = shapely.get_parts(shapely.union_all(shapely.LineString(polygon.exterior)))
+        faces = shapely.get_parts(shapely.polygonize(edges))
+        inner = shapely.get_coordinates(shapely.point_on_surface(faces))
+        parts += list(faces[shapely.contains_xy(polygon, inner)])
+    return shapely.union_all(parts)
 
 
 def _to_rings(geometry: Any) -> list[Ring]:
-    """COCO polygons have no holes, so each hole is joined to its outline by a path of no width."""
+    """COCO polygons have no holes, so a short path of no width joins each hole to its outline."""
     rings = []
     for part in shapely.get_parts(geometry):
         if part.area > 0:
-            outline = shapely.get_coordinates(part.exterior)
-            detours = [np.vstack([hole.coords, outline[:1]]) for hole in part.interiors]
-            rings.append(np.vstack([outline, *detours])[:-1])
+            outline = shapely.get_coordinates(part.exterior)[:-1]
+            stretches: list[list[Ring]] = [[corner] for corner in outline]
+            for interior in part.interiors:
+                hole = shapely.get_coordinates(interior)[:-1]
+                at = _nearest(outline, hole[0])
+                hole = np.roll(hole, -_nearest(hole, outline[at]), axis=0)
+                stretches[at] += [hole, hole[0], outline[at]]
+            rings.append(np.vstack([piece for stretch in stretches for piece in stretch]))
     return rings
+
+
+def _nearest(ring: Ring, point: Ring) -> int:
+    return int(np.square(ring - point).sum(axis=1).argmin())

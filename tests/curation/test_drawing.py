@@ -60,6 +60,16 @@ def test_a_mask_keeps_every_pixel_and_hole(drawn, seed):
     assert (painted(annotation.polygons()) == expected).all()
 
 
+def test_holes_survive_clipping_and_a_background(drawn):
+    patch = np.kron(np.random.default_rng(1).random((10, 15)) < 0.7, np.ones((4, 4), np.uint8))
+    mask = shape("a", [(50, 9), (109, 48)], "mask", mask=as_base64(patch))
+    [(_, annotation)] = drawn(mask, shape("_background_", [(60, 20), (70, 25)])).annotations
+    expected = np.zeros((64, 110), bool)
+    expected[9:49, 50:] = patch
+    expected[20:25, 60:70] = False
+    assert (painted(annotation.polygons()) == expected[:, :96]).all()
+
+
 @pytest.mark.parametrize(
     ("bad", "reason"),
     [
