@@ -8,6 +8,7 @@ import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
@@ -71,6 +72,7 @@ def natural_order(name: str) -> tuple[list[str | int], str]:
     return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
 
 
+@lru_cache(maxsize=1024)  # the same few labels are compared once for each shape
 def fold(text: str) -> str:
     """The form in which two typed names or labels are compared."""
     return unicodedata.normalize("NFC", text).strip().casefold()

@@ -8,6 +8,7 @@ import base64
 import io
 import math
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -53,7 +54,7 @@ def rings_of(shape: Shape) -> list[Ring]:
     if not fewest <= count <= most:
         need = f"needs {fewest}" if count < fewest else f"has at most {most:,}"
         raise ShapeError(f"has {count:,} point{'s' * (count != 1)}; a {kind} {need}")
-    points = np.array(shape.points)
+    points = np.fromiter(chain.from_iterable(shape.points), float, 2 * count).reshape(-1, 2)
     if not np.abs(points).max() <= MAX_COORDINATE:
         raise ShapeError(f"has a coordinate of {np.abs(points).max():g}")
 

@@ -1,5 +1,6 @@
 """The `curate` command. Each sub-command calls a function of `pipelines`, and reports."""
 
+import gc
 import logging
 import os
 import warnings
@@ -33,6 +34,7 @@ def main() -> None:
     logging.getLogger("tifffile").disabled = True
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+    gc.set_threshold(100_000)  # a season is millions of small records, and none is a cycle
     run_politely(app)
 
 
