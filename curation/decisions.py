@@ -61,19 +61,18 @@ class Decisions:
             if name not in known and (row.decision or row.label)
         ]
 
-    def rename(self, renamed: Mapping[str, str]) -> None:
-        """Move rows with their frames. A row whose name another frame has taken is set aside."""
+    def rename(self, renamed: Mapping[str, str], gone: Iterable[str]) -> None:
+        """Move rows with their frames. `gone` are the names of frames that have left.
+
+        A row is set aside, never deleted, where a renamed frame takes a name that is not its own.
+        """
         moves = {key(old): new for old, new in renamed.items()}
-        taken = {key(new) for new in renamed.values()}
-        arriving = {key(new) for old, new in moves.items() if old in self._rows}
+        displaced = set(map(key, gone)).intersection(map(key, renamed.values()))
+        displaced |= {key(new) for old, new in moves.items() if old in self._rows}
         rows, self._rows = self._rows, {}
         for name, row in rows.items():
             new = moves.get(name, row.file_name)
-            if (
-                name not in moves
-                and name in taken
-                and (name in arriving or row.decision or row.label)
-            ):
+            if name in displaced and name not in moves:
                 while key(new) in rows or key(new) in self._rows:
                     new += " (replaced)"
             self._rows[key(new)] = replace(row, file_name=new)

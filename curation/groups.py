@@ -11,7 +11,9 @@ from curation.files import fold, natural_order
 METHODS = ("auto", "folder", "sequence")
 MIN_GROUPS = 3
 STRETCHES = 10
-_CLASS_FOLDERS = frozenset({"good", "bad", "positive", "negative"})
+_SORTING_FOLDERS = frozenset(
+    {"good", "bad", "positive", "negative", "train", "val", "valid", "validation", "test"}
+)
 
 
 @dataclass(frozen=True)
@@ -26,11 +28,11 @@ class Grouping:
 def group_frames(names: Sequence[str], how: str, class_names: frozenset[str]) -> Grouping:
     """Whole flights where there are enough; else stretches of neighbouring file names.
 
-    Folders named for a class are not flights: one flight's frames are spread over them.
+    Folders named for a class or a part are not flights: a flight is spread over them.
     """
     if how not in METHODS:
         raise UserError(f'--group-by "{how}" is not known. Use {", ".join(METHODS)}.')
-    skipped = class_names | _CLASS_FOLDERS
+    skipped = class_names | _SORTING_FOLDERS
     folders = {
         name: [part for part in name.split("/")[:-1] if fold(part) not in skipped] for name in names
     }

@@ -23,7 +23,11 @@ class Shape(Struct):
     flags: dict[str, bool | None] | None = None
     description: str | None = None
     mask: str | None = None
+    text: str | None = None  # AnyLabeling's word for the description
     iscrowd: bool = False  # only from COCO
+
+    def __post_init__(self) -> None:
+        self.description = self.description or self.text
 
 
 class LabelFile(Struct, kw_only=True):
@@ -42,6 +46,7 @@ class _Document(Struct, rename="camel"):
     image_path: str | None
     flags: dict[str, bool | None] | None = None
     description: str | None = None
+    text: str | None = None
     image_width: float | None = None
     image_height: float | None = None
     image_data: str | None = None
@@ -63,7 +68,7 @@ def read_label_file(path: Path, encoding: str | None = None) -> LabelFile:
             image_path=document.image_path or "",
             shapes=Raw(msgspec.json.encode(document.shapes)),
             flags={name: bool(ticked) for name, ticked in (document.flags or {}).items()},
-            description=document.description or "",
+            description=document.description or document.text or "",
             stated_size=stated_size(document.image_width, document.image_height),
             has_image_data=bool(document.image_data),
         )

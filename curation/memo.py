@@ -1,14 +1,13 @@
 """Remembers what was read from each file, so that a repeated step reads only what changed."""
 
 from collections.abc import Callable
-from importlib.metadata import version
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 from msgspec import Raw
 
-from curation.files import replacing
+from curation.files import replacing, stamps_digest
 
 T = TypeVar("T")
 
@@ -18,7 +17,8 @@ class Memo:
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._version = version("cropscout")
+        code = Path(__file__).parent  # another release may read the same file differently
+        self._version = stamps_digest(code, sorted(path.name for path in code.glob("*.py")))
         self._used: dict[str, Raw] = {}
         try:
             stored = msgspec.json.decode(path.read_bytes(), type=dict[str, dict[str, Raw]])

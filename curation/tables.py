@@ -10,8 +10,9 @@ from pathlib import Path
 from curation.errors import UserError
 from curation.files import fold, replacing
 
-# A spreadsheet runs such a cell as a formula, unless an apostrophe leads it.
-_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+# A spreadsheet runs such a cell as a formula, unless an apostrophe leads it. That also keeps
+# the leading space of a file name.
+_FORMULA = re.compile(r"'*[=+\-@\s]")
 
 
 @dataclass(frozen=True)

@@ -156,7 +156,7 @@ def import_into(workspace: Workspace, settings: Settings, track: Track) -> Impor
     workspace.folder.mkdir(parents=True, exist_ok=True)
     _copy_embedded(Path(settings.source), coco.images, workspace.embedded_folder)
     with editing(workspace.decisions_file) as decisions:
-        rechecks = _follow(decisions, changes)
+        rechecks = _follow(decisions, changes, coco.removed)
     if coco != previous:
         workspace.outliers_file.unlink(missing_ok=True)
     workspace.write_coco(workspace.coco_file, coco)
@@ -230,9 +230,9 @@ def _copy_embedded(source: Path, frames: list[Frame], folder: Path) -> None:
                 temporary.write_bytes(embedded_image(source / frame.embedded_in))
 
 
-def _follow(decisions: Decisions, changes: Changes) -> int:
+def _follow(decisions: Decisions, changes: Changes, gone: list[Frame]) -> int:
     """Move decisions with their frames, and count those that a change has put in doubt."""
-    decisions.rename(changes.renamed)
+    decisions.rename(changes.renamed, [frame.file_name for frame in gone])
     doubts = {
         name: "its label file has changed" for name in changes.new_label if decisions[name].label
     }

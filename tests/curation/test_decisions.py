@@ -65,7 +65,7 @@ def test_an_edit_keeps_other_rows_and_peoples_own_columns(path):
     assert found == [("a.jpg", "drop", "field crew"), ("b.jpg", "", ""), ("c.jpg", "keep", "")]
 
 
-@given(st.text("=+-@',;\"\na1é<", min_size=1).map(str.strip).filter(bool))
+@given(st.text("=+-@',;\"\n a1é<", min_size=1).map(str.rstrip).filter(bool))
 def test_text_stays_text(tmp_path_factory, text):
     path = tmp_path_factory.mktemp("text") / "decisions.csv"
     with editing(path) as decisions:
@@ -75,10 +75,11 @@ def test_text_stays_text(tmp_path_factory, text):
 
 
 def test_rows_follow_swapped_names_and_a_displaced_row_is_kept():
-    decisions = Decisions(Decision(name, "drop", note=name) for name in "abc")
-    decisions.rename({"a": "b", "b": "a", "d": "c"})
+    decisions = Decisions(Decision(name, "drop", note=name) for name in "abce")
+    decisions.rename({"a": "b", "b": "a", "d": "c", "renamed by hand too": "e"}, gone=["c"])
     assert {row.file_name: row.note for row in decisions} == {
         "b": "a",
         "a": "b",
         "c (replaced)": "c",
+"e": "e",
     }

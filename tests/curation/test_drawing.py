@@ -96,7 +96,7 @@ def test_shapes_that_share_label_and_group_are_one_object(drawn):
     other = [(50, 10), (60, 20)]
     drawing = drawn(
         shape(group_id=0, description="left", flags={"small": True}),
-        shape("Weed ", other, group_id=0, description="right", flags={"small": False}),
+        shape("Weed ", other, group_id=0, text="right", flags={"small": False}),
         shape("crop", group_id=0),
         shape(group_id=None),
         shape(group_id=None),
