@@ -48,6 +48,8 @@ class LabelRules:
             return Verdict(True)
         if self.is_normal(ticked):
             return Verdict(False)
+        if drawing.has_nameless_shape:
+            return Verdict(None, "it has a shape without a label, which may be an anomaly")
         if self.is_anomaly(drawing.flags) and not self.is_normal(drawing.flags):
             return Verdict(False)  # the only box on offer was left empty
         if not self.open_labels.isdisjoint(map(fold, drawing.names())):

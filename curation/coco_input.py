@@ -20,10 +20,11 @@ from curation.images import MAX_MEGAPIXELS
 from curation.labelme import LabelFile, stated_size
 
 T = TypeVar("T")
+Id = int | float | str
 
 
 class _Category(Struct):
-    id: int | str
+    id: Id
     name: str
 
 
@@ -34,7 +35,7 @@ class _Document(Struct):
 
 
 class _Image(Struct):
-    id: int | str
+    id: Id
     file_name: str
     width: float | None = None
     height: float | None = None
@@ -51,8 +52,6 @@ class _RunLengths(Struct):
 
 
 class _Annotation(Struct):
-    image_id: int | str
-    category_id: int | str
     segmentation: list[list[float] | float] | _RunLengths | None = None
     bbox: list[float] | None = None
     iscrowd: bool | None = None
@@ -76,45 +75,50 @@ def read_coco(path: Path, name: str) -> tuple[dict[str, LabelFile], list[Entry]]
         except ValueError as error:
             log.append(Entry(f"{name}#image {number}", "bad_label_file", str(error)))
 
-    uses = Counter(str(image.id) for image in images.values())
-    categories = {str(each.id): each.name for each in document.categories or []}
-    shapes, unread = defaultdict[str, list[dict[str, Any]]](list), set()
+    uses = Counter(_id(image.id) for image in images.values())
+    categories = {_id(each.id): each.name for each in document.categories or []}
+    shapes = defaultdict[str, list[dict[str, Any]]](list)
     for number, content in enumerate(document.annotations or [], 1):
+        fields = content if isinstance(content, dict) else {}
+        image_id, category_id = _id(fields.get("image_id")), _id(fields.get("category_id"))
         try:
-            annotation = _record(content, _Annotation)
-            if str(annotation.image_id) not in uses:
-                raise ValueError(f"no image has the id {annotation.image_id}")
-            if str(annotation.category_id) not in categories:
-                raise ValueError(f"no category has the id {annotation.category_id}")
+            if image_id not in uses:
+                raise ValueError(f"no image has the id {image_id!a}")
+            if category_id not in categories:
+                raise ValueError(f"no category has the id {category_id!a}")
+            shapes[image_id] += _shapes(
+                _record(content, _Annotation), categories[category_id], number
+            )
         except ValueError as error:
             log.append(
                 Entry(f"{name}#annotation {number}", "bad_shape", str(error), "shape skipped")
             )
-            unread.add(str(content.get("image_id")) if isinstance(content, dict) else "")
-            continue
-        label = categories[str(annotation.category_id)]
-        shapes[str(annotation.image_id)] += _shapes(annotation, label, number)
+            # Something was drawn there, which must still count for the frame's class.
+            shapes[image_id].append({"label": categories.get(category_id), "points": []})
 
     records = {}
     for key, image in images.items():
-        if uses[str(image.id)] > 1:
+        if uses[_id(image.id)] > 1:
             detail = f"{image.file_name} shares the id {image.id} with another image"
             log.append(Entry(key, "ambiguous_pair", detail))
             continue
         flags = dict(image.flags)
         if image.anomalous is not None:
             flags |= {"normal": not image.anomalous, "anomalous": image.anomalous}
-        elif str(image.id) in unread and not shapes[str(image.id)]:
-            flags[IGNORE] = True  # something was drawn here, so it must not pass as normal
         ignored = [{"label": IGNORE, "points": _points(polygon)} for polygon in image.ignored]
         records[key] = LabelFile(
             image_path=image.file_name,
-            shapes=Raw(msgspec.json.encode(shapes[str(image.id)] + ignored)),
+            shapes=Raw(msgspec.json.encode(shapes[_id(image.id)] + ignored)),
             flags=flags,
             description=image.description,
             stated_size=stated_size(image.width, image.height),
         )
     return records, log
+
+
+def _id(value: object) -> str:
+    """1, 1.0 and "1" are one id."""
+    return str(value).removesuffix(".0")
 
 
 def _record(content: object, kind: type[T]) -> T:

@@ -32,6 +32,7 @@ class Drawing(Struct, kw_only=True):
     flags: dict[str, bool]
     description: str
     labels: list[str] = []
+    has_nameless_shape: bool = False
     shape_flags: list[str] = []
     annotations: list[tuple[str, Annotation]] = []
     ignored: Polygons = []
@@ -62,6 +63,7 @@ def draw(label: LabelFile, header: Header) -> Drawing:
     placed: list[_Placed] = []
     for number, content in enumerate(msgspec.json.decode(label.shapes), 1):
         name = _label_of(content)
+        drawing.has_nameless_shape |= not name
         if name and fold(name) not in (HOLE, IGNORE):
             drawing.labels.append(name)
         try:
@@ -129,7 +131,9 @@ def _checked(content: Any, label: str) -> Shape:
     try:
         return msgspec.convert(content, Shape, strict=False)
     except msgspec.ValidationError as error:
-        raise ShapeError(f"cannot be read: {error}") from error
+        in_points = "$.points[" in str(error)
+        reason = "has a point that is not two finite numbers" if in_points else "cannot be read"
+        raise ShapeError(f"{reason}: {error}") from error
 
 
 def _annotate(parts: list[_Placed], size_wh: tuple[int, int], drawing: Drawing) -> None:

@@ -75,7 +75,7 @@ def natural_order(name: str) -> tuple[list[str | int], str]:
 @lru_cache(maxsize=1024)  # the same few labels are compared once for each shape
 def fold(text: str) -> str:
     """The form in which two typed names or labels are compared."""
-    return unicodedata.normalize("NFC", text).strip().casefold()
+    return unicodedata.normalize("NFKC", text).strip().casefold()
 
 
 def fingerprint(file: BinaryIO) -> str:

@@ -125,8 +125,7 @@ def import_into(workspace: Workspace, settings: Settings, track: Track) -> Impor
     candidates = gather(inventory)
     _require_related(workspace, previous, candidates)
 
-    drawings = [drawing for each in candidates for drawing in each.drawings.values()]
-    rules = label_rules(drawings, settings.anomaly_labels if drawings else [])
+    rules = _label_rules(candidates, inventory)
     coco, changes = carry_over(
         previous, [assemble(each, rules) for each in candidates], rules.spellings
     )
@@ -197,6 +196,17 @@ def _require_related(workspace: Workspace, previous: Coco, candidates: list[Cand
             f"label, so nothing was changed. They came from {workspace.settings.source}. Is its "
             "disk plugged in? For another data set, name a new --workspace."
         )
+
+
+def _label_rules(candidates: list[Candidate], inventory: Inventory) -> LabelRules:
+    drawings = [drawing for each in candidates for drawing in each.drawings.values()]
+    try:
+        return label_rules(drawings, inventory.sources.anomaly_labels if drawings else [])
+    except UserError as error:  # no log will be written, and the label may be in a skipped file
+        skipped = [each for each in inventory.log if each.action == SKIPPED]
+        for path, _, detail, _ in (each for each in skipped if each.path in inventory.labels):
+            raise UserError(f"{error} Not every label file was used: {path}: {detail}.") from error
+        raise
 
 
 def _frames_by_label(candidates: list[Candidate], rules: LabelRules) -> dict[str, int]:

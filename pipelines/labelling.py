@@ -70,20 +70,21 @@ def label(
         {"flags": CHOICES["label"], "labels": labels or ["anomaly"], "file_search": pattern},
     )
     command = [program, str(folder), "--config", str(config), "--logger-level", "warning"]
-    if status := subprocess.run(command, check=False).returncode:
+    status = subprocess.run(command, check=False).returncode
+    if status and not opened.source_has_changed():  # Qt can crash on closing, with all work saved
         raise UserError(
-            f"LabelMe stopped with status {status}; it needs a desktop. To take in what it saved, "
-            f"run: {opened.import_command()}"
+            f"LabelMe saved nothing and stopped with status {status}. It needs a desktop."
         )
     return import_into(Workspace(workspace), opened.settings, track)
 
 
 def file_filter(folder: Path, names: list[str]) -> tuple[str, int]:
     """A pattern for LabelMe's file search, and how many of the names it has room for."""
-    start = "^" + re.escape(os.path.join(folder, ""))  # noqa: PTH118 (a Path drops the last slash)
+    # LabelMe 6 searches full paths, and LabelMe 7 paths below the folder.
+    start = f"^({re.escape(str(folder) + os.sep)})?"
     taken, length = [], len(start)
     for name in names:
-        length += len(escaped := re.escape(str(Path(name)))) + 1
+        length += len(escaped := r"[/\\]".join(map(re.escape, name.split("/")))) + 1
         if length > FILTER_LENGTH:
             break
         taken.append(escaped)

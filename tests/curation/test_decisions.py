@@ -81,5 +81,5 @@ def test_rows_follow_swapped_names_and_a_displaced_row_is_kept():
         "b": "a",
         "a": "b",
         "c (replaced)": "c",
-"e": "e",
+        "e": "e",
     }

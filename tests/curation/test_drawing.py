@@ -76,7 +76,7 @@ def test_holes_survive_clipping_and_a_background(drawn):
         (shape("weed", [(1, 1), (5, 5)], "polygon"), "has 2 points; a polygon needs 3"),
         (shape("weed", DIAMOND, "cuboid"), "covers no ground"),
         (shape("weed", DIAMOND, "points"), "covers no ground"),
-        (shape("weed", [(1, 1), (float("nan"), 5)]), "cannot be read"),
+        (shape("weed", [(1, 1), (float("nan"), 5)]), "not two finite numbers"),
         (shape("weed", [(1, 1), (1e9, 5)]), "coordinate of 1e+09"),
         (shape("weed", [(200, 200), (300, 300)]), "covers no pixel"),
         (shape("weed", [(5, 5), (5, 5)], "line"), "covers no pixel"),

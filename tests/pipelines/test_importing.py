@@ -106,6 +106,8 @@ def test_the_embedded_copy_is_used_only_where_there_is_no_file(source, workspace
 def test_encodings_give_one_label_and_a_code_page_is_asked_for(source, workspace):
     for encoding in ("utf-8", "utf-8-sig", "utf-16", "gbk"):
         save_pair(source, encoding, [shape("杂草")], encoding=encoding)
+    with pytest.raises(UserError, match=r"matches no label.*gbk\.json.*--encoding"):
+        import_labelme(source, workspace, anomaly_labels=["害虫"])
     first = import_labelme(source, workspace)
     assert len(frames_of(first)) == 3
     assert "--encoding" in next(entry.detail for entry in first.log if entry.path == "gbk.json")
@@ -189,7 +191,7 @@ def test_coco_goes_through_the_same_audit(source, workspace):
     rle = coco_mask.encode(np.asfortranarray(ring))
     outlines = [
         {"segmentation": [[0, 0, 10, 0, 10, 10, 0, 10], [20, 0, 30, 0, 30, 10, 20, 10]]},
-        {"segmentation": [], "bbox": [5, 5, 10, 30]},
+        {"segmentation": [], "bbox": [5, 5, 10, 30], "image_id": 0.0, "category_id": "0"},
         {"segmentation": rle | {"counts": rle["counts"].decode()}, "iscrowd": 1},
         {"segmentation": {"size": [64, 96], "counts": [64, 128, 64 * 93]}},
         {"image_id": 99, "bbox": [0, 0, 5, 5]},
