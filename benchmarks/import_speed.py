@@ -11,16 +11,14 @@ import argparse
 import base64
 import io
 import json
-import os
-import subprocess
 import sys
 import tempfile
-import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
+from timing import timed
 
 DRONES, SIZE = 16, (8192, 4096)
 
@@ -51,17 +49,6 @@ def generate(folder: Path, frames: int) -> None:
         for number in range(1, len(range(drone, frames, DRONES))):
             for original in (first, first.with_suffix(".json")):
                 original.with_stem(f"DJI_{number:04}").hardlink_to(original)
-
-
-def timed(title: str, command: list[str]) -> float:
-    start = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    seconds = time.perf_counter() - start
-    if status:
-        sys.exit(f"Failed: {' '.join(command)}")
-    print(f"{title:<16}{seconds:8.2f} s{usage.ru_maxrss / 1024:8.0f} MB", flush=True)
-    return seconds
 
 
 def main() -> None:

@@ -8,11 +8,13 @@ import subprocess
 import sysconfig
 import tempfile
 import time
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit, urlunsplit
 
 from curation.errors import UserError
 
@@ -30,6 +32,7 @@ def find_mongod() -> str:
     raise UserError(
         "The FiftyOne App needs mongod (MongoDB 6 or later), and none was found. Put one on PATH: "
         '"conda install -c conda-forge mongodb" brings it, as does "make setup" in a checkout. '
+        "Or name a running server in FIFTYONE_DATABASE_URI. "
         "Without the App, write keep or drop in decisions.csv by hand."
     )
 
@@ -43,15 +46,29 @@ def free_port(wanted: int = 0) -> int | None:
         return None
 
 
+def users_server() -> str | None:
+    """The MongoDB that the user has named for FiftyOne, without the database that it points to."""
+    if not (uri := os.environ.get("FIFTYONE_DATABASE_URI")):
+        return None
+    parts = urlsplit(uri)
+    query, database = parts.query, parts.path.strip("/")
+    if database and "@" in parts.netloc and "authsource=" not in query.lower():
+        query = f"{query}&authSource={database}".lstrip("&")
+    return urlunsplit((parts.scheme, parts.netloc, "/", query, ""))
+
+
 @contextmanager
 def private_fiftyone(home: Path) -> Iterator[Any]:
-    """Give the fiftyone module, bound to a database of its own. A process can do this once."""
-    with _private_database() as uri:
+    """Give the fiftyone module, bound to a new database of its own. A process can do this once."""
+    name, server = f"cropscout-{uuid.uuid4().hex[:12]}", users_server()
+    with _database_on(server, name) if server else private_server() as uri:
         os.environ |= {
             "FIFTYONE_DATABASE_URI": uri,
+            "FIFTYONE_DATABASE_NAME": name,
+            "FIFTYONE_DATABASE_VALIDATION": "false",  # or FiftyOne may upgrade the whole server
             "FIFTYONE_DO_NOT_TRACK": "true",
             "FIFTYONE_DEFAULT_DATASET_DIR": str(home),
-            "FIFTYONE_PLUGINS_DIR": str(home / "plugins"),
+            "FIFTYONE_PLUGINS_DIR": str(Path(__file__).with_name("app_plugins")),
             "FIFTYONE_LOGGING_LEVEL": "WARNING",
         }
         import fiftyone
@@ -63,8 +80,28 @@ def private_fiftyone(home: Path) -> Iterator[Any]:
 
 
 @contextmanager
-def _private_database() -> Iterator[str]:
-    """Run an empty database on loopback, and give its URI."""
+def _database_on(server: str, name: str) -> Iterator[str]:
+    from pymongo import MongoClient
+    from pymongo.errors import PyMongoError
+
+    try:
+        client: MongoClient[Any] = MongoClient(server, serverSelectionTimeoutMS=5000)
+        client[name].list_collection_names()
+    except (PyMongoError, ValueError) as error:
+        raise UserError(
+            f"The MongoDB in FIFTYONE_DATABASE_URI cannot be used: {error}. "
+            "Unset that variable to run on a private one."
+        ) from error
+    with client:
+        try:
+            yield server
+        finally:
+            client.drop_database(name)
+
+
+@contextmanager
+def private_server() -> Iterator[str]:
+    """Run an empty MongoDB on loopback, and give its URI."""
     port = free_port()
     with tempfile.TemporaryDirectory(prefix="cropscout-", ignore_cleanup_errors=True) as folder:
         command = [find_mongod(), "--dbpath", folder, "--bind_ip", LOOPBACK, "--port", str(port)]

@@ -1,8 +1,10 @@
 """decisions.csv: people's work, and the one file that cannot be made again."""
 
+import getpass
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from pathlib import Path
 
 from curation.coco import Frame
@@ -10,7 +12,7 @@ from curation.errors import UserError
 from curation.files import fold
 from curation.tables import read_table, write_table
 
-COLUMNS = ("file_name", "decision", "label", "note", "recheck")
+COLUMNS = ("file_name", "decision", "label", "note", "recheck", "by", "when")
 CHOICES = {"decision": ("keep", "drop"), "label": ("normal", "anomalous")}
 
 
@@ -23,6 +25,8 @@ class Decision:
     label: str = ""
     note: str = ""
     recheck: str = ""
+    by: str = ""
+    when: str = ""
     others: dict[str, str] = field(default_factory=dict)  # columns that people have added
 
     @property
@@ -52,6 +56,11 @@ class Decisions:
     def set(self, file_name: str, **cells: str) -> None:
         self._rows[key(file_name)] = replace(self[file_name], **cells)  # type: ignore[arg-type]
 
+    def decide(self, file_name: str, **cells: str) -> None:
+        """As `set`, for a choice that this user has just made."""
+        now = datetime.now().astimezone().isoformat(timespec="seconds")
+        self.set(file_name, **cells, recheck="", by=_user(), when=now)
+
     def unmatched(self, file_names: Iterable[str]) -> list[str]:
         """The rows that decide something, but about none of these files."""
         known = set(map(key, file_names))
@@ -78,6 +87,13 @@ class Decisions:
             self._rows[key(new)] = replace(row, file_name=new)
 
 
+def _user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return ""
+
+
 def key(file_name: str) -> str:
     return fold(file_name).replace("\\", "/").removeprefix("./")
 
@@ -97,8 +113,8 @@ def read_decisions(path: Path) -> Decisions:
             cells[column] = fold(cells[column])
         if not cells["file_name"]:
             raise UserError(f"{path}, line {line}: file_name is empty.")
-        name, decision, label, note, recheck = (cells.pop(column) for column in COLUMNS)
-        row = Decision(name, decision, label, note, recheck, cells)
+        row = Decision(**{column: cells.pop(column) for column in COLUMNS}, others=cells)
+        name = row.file_name
         first_line, first = rows.setdefault(key(name), (line, row))
         if replace(first, file_name=name) != row:
             raise UserError(
@@ -107,12 +123,17 @@ def read_decisions(path: Path) -> Decisions:
     return Decisions(row for _, row in rows.values())
 
 
-@contextmanager
-def editing(path: Path) -> Iterator[Decisions]:
-    """Read the file afresh under a lock, and write it back only if something has changed."""
+def lock(path: Path) -> AbstractContextManager[object]:
+    """Keeps other processes and threads out of the file. Its holder can take it again."""
     from filelock import FileLock  # slow to load, and most commands only read
 
-    with FileLock(path.with_name(f".{path.name}.lock")):
+    return FileLock(path.with_name(f".{path.name}.lock").resolve(), is_singleton=True)
+
+
+@contextmanager
+def editing(path: Path) -> Iterator[Decisions]:
+    """Read the file afresh under its lock, and write it back only if something has changed."""
+    with lock(path):
         decisions = read_decisions(path)
         before = list(decisions)
         yield decisions

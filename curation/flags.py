@@ -34,12 +34,14 @@ def label_flags(frames: Sequence[Frame], decisions: Decisions) -> Iterable[Flag]
 
 
 def is_open(flag: Flag, decision: Decision) -> bool:
-    """Whether the flag still waits for a person."""
+    """Whether the flag still waits for a person. Keep does not give a frame a class."""
     if decision.recheck:
         return True
     if flag.flag in ("tied_votes", "undecided"):
         return not decision.label and decision.decision != "drop"
-    return not decision.decision
+    if flag.flag in BLOCKING:
+        return not decision.decision
+    return not decision.decision and not decision.label
 
 
 def exclusion(frame: Frame, flags: Sequence[Flag], decision: Decision) -> str:

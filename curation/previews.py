@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import cv2
 import numpy as np
 import simplejpeg
 
 from curation.coco import Frame
 from curation.errors import BadFileError
 from curation.files import digest, replacing
-from curation.images import fit_within, read_header
+from curation.images import Pixels, fit_within, read_header
 from curation.parallel import attempt_each
 from curation.sources import is_image
 from curation.views import Views
@@ -17,21 +18,30 @@ from curation.views import Views
 THUMBNAIL_SIDE, PREVIEW_SIDE = 512, 4096
 
 
+def thumbnail_path(frame: Frame, views: Views, cache: Path, side: int = THUMBNAIL_SIDE) -> Path:
+    return cache / "thumbnails" / f"{digest([frame.fingerprint, views.value_ranges, side])}.jpg"
+
+
+def save_thumbnail(pixels: Pixels, path: Path, side: int = THUMBNAIL_SIDE) -> None:
+    size = fit_within((pixels.shape[1], pixels.shape[0]), side)
+    small = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
+    with replacing(path, durable=False) as temporary:
+        temporary.write_bytes(simplejpeg.encode_jpeg(small, colorsubsampling="420"))
+
+
 def make_previews(
-    frames: Sequence[Frame], views: Views, folder: Path
+    frames: Sequence[Frame], views: Views, cache: Path
 ) -> Iterator[tuple[Frame, tuple[Path, Path]]]:
-    """Yield each frame with its picture for the viewer and its thumbnail."""
+    """Yield each frame with its picture for the viewer, and the thumbnail that screening made."""
 
     def preview(frame: Frame, side: int) -> Path:
-        path = folder / f"{digest([views.stamp(frame), views.value_ranges, side])}.jpg"
-        if not path.exists():
+        if not (path := thumbnail_path(frame, views, cache, side)).exists():
             width, height = fit_within(frame.size_wh, side)
             try:
                 pixels = views.first(frame, (width, height), strict=False)
             except BadFileError:
                 pixels = np.full((height, width, 3), 128, np.uint8)
-            with replacing(path, durable=False) as temporary:
-                temporary.write_bytes(simplejpeg.encode_jpeg(pixels))
+            save_thumbnail(pixels, path, side)
         return path
 
     def both(frame: Frame) -> tuple[Path, Path]:

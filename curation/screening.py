@@ -1,68 +1,139 @@
-"""Flags the frames that a person should look at."""
+"""Flags the frames that a person should look at, by comparing each with the set's own."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from math import log, sqrt
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
+from math import log
 from statistics import median
 
-from curation.coco import Frame, Picture
+from curation.coco import Frame
+from curation.decisions import Decisions
 from curation.flags import Flag
-from curation.memo import Memo
-from curation.parallel import Track, attempt_each
-from curation.views import Views
+from curation.measures import Measures, reduction
 
-LOW_RESOLUTION = 0.6  # of the usual frame's side
-ODD_ASPECT = 1.2  # times wider or narrower than the usual frame
-MIN_SIDE = 64
+# Times the usual frame's, and then the limits that hold for any set.
+LOW_RESOLUTION, MIN_SIDE = 0.6, 64
+ODD_ASPECT = 1.2
+BLURRY, MIN_SHARPNESS = 0.8, 0.3
+DARK, MIN_BRIGHTNESS = 0.6, 30
+BRIGHT, MAX_BRIGHTNESS = 1.4, 235
+MORE_WASHED_OUT = 0.15  # of the pixels
+SPREADS = 5  # where sizes vary anyway, an outlier is this many median deviations away
+
 # A size that this many frames share is a second camera, not a fault.
-CAMERA_SHARE, CAMERA_FRAMES = 0.1, 5
+CAMERA_SHARE, CAMERA_FRAMES = 0.1, (5, 50)
 
 
-def size_flags(frames: Sequence[Frame]) -> Iterator[Flag]:
-    """Compare each frame's size with the set's own. A portrait frame counts as its landscape."""
-    sides = [(max(frame.size_wh), min(frame.size_wh)) for frame in frames]
-    counts = Counter(sides)
-    enough = max(CAMERA_FRAMES, min(CAMERA_SHARE * len(frames), 10 * CAMERA_FRAMES))
-    cameras = [size for size, count in counts.items() if count >= enough]
-    typical = sorted(sides, key=lambda size: size[0] * size[1])[len(sides) // 2]
-    usual = cameras or [typical]
-    aspects = [long / short for long, short in cameras] or [median(a / b for a, b in sides)]
-    smallest = min(usual, key=lambda size: size[0] * size[1])
-
-    for frame, (long, short) in zip(frames, sides, strict=True):
-        size = f"{frame.width}x{frame.height}"
-        share = sqrt(long * short / (smallest[0] * smallest[1]))
-        if share < LOW_RESOLUTION:
-            detail = "{} has {:.0%} of the pixels of the usual {}x{}".format(
-                size, share**2, *smallest
-            )
-            yield Flag(frame.file_name, "low_resolution", detail)
-        elif short < MIN_SIDE:
-            yield Flag(frame.file_name, "low_resolution", f"{size} has a side under {MIN_SIDE} px")
-        nearest = min(aspects, key=lambda aspect: abs(log(long / short / aspect)))
-        if abs(log(long / short / nearest)) > log(ODD_ASPECT):
-            detail = f"{size} has sides of {long / short:.2f} to 1; the usual is {nearest:.2f} to 1"
-            yield Flag(frame.file_name, "odd_dimensions", detail)
-
-
-def corrupt_flags(
-    frames: Sequence[Frame], views: Views, memo: Memo, track: Track
+def size_flags(
+    frames: Sequence[Frame], min_side: int | None = None, max_aspect: float | None = None
 ) -> Iterator[Flag]:
-    """Decode each frame strictly. At an eighth of the size, every byte of a JPEG is still read."""
+    """`min_side` and `max_aspect` are absolute limits, beside those from the set's own sizes."""
+    sides = list(map(_sides, frames))
+    cameras = _cameras(frames)
+    typical = sorted(sides, key=_area)[len(sides) // 2]
+    smallest = min(cameras or [typical], key=_area)
+    aspects = [a / b for a, b in cameras] or [median(a / b for a, b in sides)]
+    smaller = [log(_area(smallest) / _area(size)) / 2 for size in sides]
+    nearest = [min(aspects, key=lambda usual: abs(log(a / b / usual))) for a, b in sides]
+    odder = [abs(log(a / b / usual)) for (a, b), usual in zip(sides, nearest, strict=True)]
+    spread = 0 if cameras else median(map(abs, smaller))
+    too_small = max(-log(LOW_RESOLUTION), SPREADS * spread)
+    too_odd = max(log(ODD_ASPECT), SPREADS * median(odder))
 
-    def decode(frame: Frame) -> None:
-        views.first(frame, _eighth(frame))
-        if frame.second_view:
-            views.second(frame, _eighth(frame.second_view))
+    for index, (frame, (long, short)) in enumerate(zip(frames, sides, strict=True)):
+        name, size = frame.file_name, f"{frame.width}x{frame.height}"
+        if smaller[index] > too_small:
+            share = f"{long * short / _area(smallest):.0%} of the pixels"
+            yield Flag(
+                name,
+                "low_resolution",
+                f"{size} has {share} of the usual {smallest[0]}x{smallest[1]}",
+            )
+        elif short < (limit := min_side or MIN_SIDE):
+            yield Flag(name, "low_resolution", f"{size} has a side under the limit of {limit} px")
+        shape = f"{size} has sides of {long / short:.2f} to 1"
+        if odder[index] > too_odd:
+            yield Flag(name, "odd_dimensions", f"{shape}; the usual is {nearest[index]:.2f} to 1")
+        elif max_aspect and long / short > max_aspect:
+            yield Flag(name, "odd_dimensions", f"{shape}; the limit is {max_aspect:g} to 1")
 
-    keys = {frame.id: views.stamp(frame) for frame in frames}
-    unknown = [frame for frame in frames if not memo.recall(keys[frame.id], bool)]
-    for frame, error in track(attempt_each(decode, unknown), "Screening frames", len(unknown)):
-        if error:
-            yield Flag(frame.file_name, "corrupt", str(error))
-        else:
-            memo.keep(keys[frame.id], True)
+
+def quality_flags(frames: Sequence[Frame], measures: Mapping[str, Measures]) -> Iterator[Flag]:
+    """A frame is compared with those of its own size, or with all where there are few of those."""
+    cameras = _cameras(frames)
+    sound = [frame for frame in frames if not measures[frame.file_name].corrupt]
+
+    @cache
+    def usual(size: tuple[int, int] | None, shrink: int) -> Measures:
+        peers = [frame for frame in sound if size in (None, _sides(frame))]
+        # Sharpness depends on the scale that it was measured at.
+        alike = [measures[each.file_name].sharpness for each in peers if reduction(each) == shrink]
+        sharp = [value for value in alike if value is not None]
+        return Measures(
+            brightness=median(measures[each.file_name].brightness for each in peers),
+            washed_out=median(measures[each.file_name].washed_out for each in peers),
+            sharpness=median(sharp) if sharp else None,
+        )
+
+    for frame in frames:
+        own, size = measures[frame.file_name], _sides(frame)
+        if own.corrupt:
+            yield Flag(frame.file_name, "corrupt", f"it cannot be decoded in full: {own.corrupt}")
+        elif fault := _fault(own, usual(size if size in cameras else None, reduction(frame))):
+            yield Flag(frame.file_name, *fault)
 
 
-def _eighth(picture: Picture) -> tuple[int, int]:
-    return -(-picture.width // 8), -(-picture.height // 8)
+def duplicate_flags(sets: Sequence[Sequence[Frame]], decisions: Decisions) -> Iterator[Flag]:
+    """Dropped frames do not count, so a set is settled when one frame of it is left."""
+    for number, members in enumerate(sets, 1):
+        left = [each for each in members if decisions[each.file_name].decision != "drop"]
+        classes = Counter(decisions[each.file_name].anomalous(each) for each in left)
+        for frame in members:
+            others = (each for each in left if each is not frame)
+            if (other := next(others, None)) is None:
+                continue
+            same = "file" if other.fingerprint == frame.fingerprint else "picture"
+            detail = (
+                f"set {number}: {len(left)} frames have the same {same}, such as {other.file_name}"
+            )
+            yield Flag(frame.file_name, "duplicate", detail)
+            if classes[True] and classes[False]:
+                detail = f"set {number}: {classes[True]} are anomalous and {classes[False]} normal"
+                yield Flag(frame.file_name, "label_conflict", detail)
+
+
+def _fault(own: Measures, usual: Measures) -> tuple[str, str] | None:
+    """One fault at most: a badly exposed frame has too little detail to judge its sharpness."""
+    grey = f"mean grey {own.brightness:.0f} of 255; the usual is {usual.brightness:.0f}"
+    if own.brightness < max(DARK * usual.brightness, MIN_BRIGHTNESS):
+        return "dark", grey
+    if own.washed_out > usual.washed_out + MORE_WASHED_OUT:
+        return (
+            "bright",
+            f"{own.washed_out:.0%} is nearly white; the usual is {usual.washed_out:.0%}",
+        )
+    if own.brightness > min(BRIGHT * usual.brightness, MAX_BRIGHTNESS):
+        return "bright", grey
+    if own.sharpness is None or usual.sharpness is None:
+        return None
+    if own.sharpness < max(BLURRY * usual.sharpness, MIN_SHARPNESS):
+        return (
+            "blurry",
+            f"fine detail is {own.sharpness:.2f} of coarse; the usual is {usual.sharpness:.2f}",
+        )
+    return None
+
+
+def _cameras(frames: Sequence[Frame]) -> list[tuple[int, int]]:
+    fewest, always = CAMERA_FRAMES
+    enough = max(fewest, min(CAMERA_SHARE * len(frames), always))
+    return [size for size, count in Counter(map(_sides, frames)).items() if count >= enough]
+
+
+def _sides(frame: Frame) -> tuple[int, int]:
+    """A portrait frame counts as its landscape."""
+    return max(frame.size_wh), min(frame.size_wh)
+
+
+def _area(size: tuple[int, int]) -> int:
+    return size[0] * size[1]

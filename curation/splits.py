@@ -21,17 +21,20 @@ _CLOSE_ENOUGH = 0.015  # among such splits, the seed chooses
 
 def split_frames(
     classes: Mapping[str, bool],
-    fingerprints: Mapping[str, str],
+    pictures: Mapping[str, str],
     grouping: Grouping,
     *,
     test_globs: Sequence[str],
     balance: str,
     seed: int,
 ) -> list[Place]:
-    """Place each frame of `classes`, which says by file name whether it is anomalous."""
+    """Place each frame of `classes`, which says by file name whether it is anomalous.
+
+    Duplicates have the same value in `pictures`.
+    """
     groups = grouping.groups
     test_groups = {group for glob in test_globs for group in _matching_groups(glob, groups)}
-    reasons = _copies(classes, fingerprints, groups, test_groups)
+    reasons = _copies(classes, pictures, groups, test_groups)
     usable = {name: anomalous for name, anomalous in classes.items() if name not in reasons}
     parts = _deal(usable, groups, test_groups, seed)
     reasons = _gaps(grouping, parts) | reasons
@@ -104,14 +107,14 @@ def _matching_groups(glob: str, groups: Mapping[str, str]) -> set[str]:
 
 def _copies(
     classes: Mapping[str, bool],
-    fingerprints: Mapping[str, str],
+    pictures: Mapping[str, str],
     groups: Mapping[str, str],
     test_groups: set[str],
 ) -> dict[str, str]:
     """A picture that lies in two groups could be on two sides, so it stays in one."""
     firsts, reasons = dict[str, str](), {}
     for name in sorted(classes, key=lambda name: groups[name] not in test_groups):
-        first = firsts.setdefault(fingerprints[name], name)
+        first = firsts.setdefault(pictures[name], name)
         if groups[first] != groups[name]:
             reasons[name] = f"the same picture as {first}"
     return reasons

@@ -8,7 +8,7 @@ from functools import partial
 from curation.coco import Annotation, Frame
 from curation.errors import BadFileError, UserError
 from curation.files import digest
-from curation.orientations import orientations_for
+from curation.orientations import Orientation
 from curation.parallel import Track
 from model.targets import ANOMALOUS, Targets, token_targets
 from model.tiling import sections
@@ -16,7 +16,6 @@ from model.trainer import Section, TrainingFrame
 from model.trunk import Tokens
 from pipelines.embedding import Embedder, Piece
 from pipelines.token_cache import TokenCache
-from pipelines.workspace import SplitSettings
 
 
 @dataclass(frozen=True)
@@ -26,6 +25,7 @@ class Example:
     frame: Frame
     anomalies: Sequence[Annotation]
     copies: int
+    orientations: Sequence[Orientation]
 
     @property
     def flagged(self) -> bool:
@@ -37,14 +37,14 @@ class Example:
 
 
 def plan_bank(
-    examples: Sequence[Example], split: SplitSettings, embedder: Embedder, cache: TokenCache
+    examples: Sequence[Example], seed: int, embedder: Embedder, cache: TokenCache
 ) -> dict[int, list[Piece]]:
     """Choose pieces, by frame id: all of them, or an even spread over classes and frames."""
     ranked = defaultdict(list)
     for example in examples:
         frame = example.frame
-        for rank, pieces in enumerate(_lots(example, split, embedder)):
-            order = rank / example.copies, digest([split.seed, frame.fingerprint])
+        for rank, pieces in enumerate(_lots(example, seed, embedder)):
+            order = rank / example.copies, digest([seed, frame.fingerprint])
             ranked[bool(frame.anomalous)].append((order, frame.id, pieces))
     queues = {anomalous: deque(sorted(lots)) for anomalous, lots in ranked.items()}
 
@@ -100,11 +100,11 @@ def readable(frame: Frame, tokens: Iterator[Tokens] | BadFileError) -> Iterator[
     return tokens
 
 
-def _lots(example: Example, split: SplitSettings, embedder: Embedder) -> list[list[Piece]]:
+def _lots(example: Example, seed: int, embedder: Embedder) -> list[list[Piece]]:
     """What the bank may take of one frame, best first. A lot is taken whole or not at all."""
     frame, grid = example.frame, embedder.grid(example.frame)
-    orientations = orientations_for(frame.fingerprint, example.copies, split.augment, split.seed)
-    boxes = sorted(sections(*grid), key=lambda box: digest([split.seed, frame.fingerprint, box]))
+    orientations = example.orientations
+    boxes = sorted(sections(*grid), key=lambda box: digest([seed, frame.fingerprint, box]))
     if example.flagged:  # its anomaly could be in any section
         return [[Piece(box, orientation) for box in boxes] for orientation in orientations]
     pieces = [Piece(box, orientation) for orientation in orientations for box in boxes]

@@ -142,6 +142,26 @@ def review_outliers(
     workspace: options.Workspace = WORKSPACE,
     no_app: Annotated[bool, Option("--no-app", help="Only write outliers.csv.")] = False,
     all_frames: Annotated[bool, Option("--all", help="Show frames without a flag too.")] = False,
+    min_side: Annotated[
+        int | None,
+        Option(
+            min=0,
+            metavar="PX",
+            help="Also flag a shorter side under this. Remembered.",
+            show_default="64",
+        ),
+    ] = None,
+    max_aspect: Annotated[
+        float | None,
+        Option(
+            min=0,
+            metavar="RATIO",
+            help="Also flag a long side over this times the short. Remembered.",
+        ),
+    ] = None,
+    no_suspects: Annotated[
+        bool, Option("--no-suspects", help="Skip the cross-check of the labels after a new run.")
+    ] = False,
     port: Annotated[
         int | None,
         Option(
@@ -155,7 +175,15 @@ def review_outliers(
 ) -> None:
     """Screen the frames, and review the flagged ones in FiftyOne."""
     screened = pipelines.review_outliers(
-        workspace, app=not no_app, all_frames=all_frames, port=port, track=track, report=report
+        workspace,
+        app=not no_app,
+        all_frames=all_frames,
+        port=port,
+        min_side=min_side,
+        max_aspect=max_aspect,
+        suspects=not no_suspects,
+        track=track,
+        report=report,
     )
     finish(screened, screened.workspace.split_command())
 

@@ -56,8 +56,8 @@ class Embedder:
     def grid(self, frame: Frame) -> tuple[int, int]:
         return token_grid(frame.width, frame.height, self.scale, self.trunk.patch)
 
-    def whole(self, frame: Frame) -> Job:
-        return frame, [Piece(box) for box in sections(*self.grid(frame))]
+    def whole(self, frame: Frame, orientation: Orientation = UPRIGHT) -> Job:
+        return frame, [Piece(box, orientation) for box in sections(*self.grid(frame))]
 
     def key(self, frame: Frame, piece: Piece) -> str:
         """Everything that the tokens depend on. Labels are not among it."""
@@ -65,6 +65,12 @@ class Embedder:
         ranges = [self.views.value_ranges, self.views.second_value_ranges]
         return digest(
             [self.trunk.name, str(self.trunk.device), pictures, ranges, self.grid(frame), piece]
+        )
+
+    def has(self, job: Job) -> bool:
+        (frame, pieces), cache = job, self.cache
+        return cache is not None and all(
+            cache.has(self.key(frame, each), each.box) for each in pieces
         )
 
     def embed(self, jobs: Iterable[Job]) -> Iterator[tuple[Frame, Iterator[Tokens] | BadFileError]]:
@@ -80,8 +86,8 @@ class Embedder:
 
     def _load(self, job: Job) -> list[Pixels]:
         """Each view at the size of its tokens; nothing if the cache has every piece."""
-        frame, pieces = job
-        if self.cache and all(self.cache.has(self.key(frame, each), each.box) for each in pieces):
+        frame, _ = job
+        if self.has(job):
             return []
         height, width = (side * self.trunk.patch for side in self.grid(frame))
         pixels = [self.views.first(frame, (width, height), strict=self.strict)]

@@ -69,7 +69,7 @@ def run(
         track=track,
     )
     report(imported)
-    report(review_outliers(workspace, app=False, track=track))
+    report(review_outliers(workspace, app=False, suspects=False, track=track))
     report(
         build_split(
             workspace,

@@ -39,6 +39,8 @@ def with_last_rules(
         anomaly_labels=given.anomaly_labels or last.anomaly_labels,
         unlabelled=unlabelled or last.unlabelled,
         encoding=given.encoding or last.encoding,
+        min_side=last.min_side,
+        max_aspect=last.max_aspect,
         value_ranges=last.value_ranges,
         second_value_ranges={}
         if given.second_view not in (None, last.second_view)

@@ -5,19 +5,20 @@ import sys
 import threading
 import webbrowser
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import Any
 
 from curation.database import LOOPBACK, private_fiftyone
+from curation.decisions import editing
 from curation.errors import UserError
-from curation.flags import by_frame, read_flags
+from curation.parallel import untracked
 from curation.previews import make_previews
+from curation.review_sync import sync, unsaved_tags
 from pipelines.console import run_politely, say, track
+from pipelines.reviewing import screen
 from pipelines.workspace import Workspace
 
-if TYPE_CHECKING:
-    from curation.review import TagSync
-
 SYNC_SECONDS = 0.5
+GRID_ZOOM = 9  # of 10, so that a reason can be read
 
 
 def serve(workspace: Workspace, port: int, all_frames: bool) -> None:
@@ -28,51 +29,59 @@ def serve(workspace: Workspace, port: int, all_frames: bool) -> None:
         stop.set()
 
     threading.Thread(target=wait_for_parent, daemon=True).start()
-    flags = by_frame(read_flags(workspace.outliers_file))
-    coco = workspace.coco if all_frames else workspace.coco.subset(flags)
-    cache, media = workspace.cache_folder.resolve(), {}
-    previews = make_previews(coco.images, workspace.views(), cache / "previews")
-    for frame, paths in track(previews, "Making thumbnails", len(coco.images)):
+    screened, cache = screen(workspace, untracked), workspace.cache_folder.resolve()
+    coco = workspace.coco
+    if not all_frames:
+        coco = coco.subset({flag.file_name for flag in screened.flags})
+    media = {}
+    previews = make_previews(coco.images, workspace.views(), cache)
+    for frame, paths in track(previews, "Preparing pictures", len(coco.images)):
         media[frame.id] = paths
         if stop.is_set():
             return
 
     with private_fiftyone(cache / "fiftyone") as fiftyone:
-        from curation.review import TagSync, build_dataset
+        from curation.review import TO_DO, build_dataset
 
-        dataset = build_dataset(coco, flags, media)
-        sync = TagSync(dataset, workspace.decisions_file)
-        sync.step()
-        session = fiftyone.launch_app(dataset, address=LOOPBACK, port=port, remote=True)
+        dataset = build_dataset(coco, screened.flags, media, workspace.decisions_file, cache)
+        sync(dataset)
+        start = (
+            dataset.load_saved_view(TO_DO) if screened.open_flags and not all_frames else dataset
+        )
+        fiftyone.app_config.grid_zoom = GRID_ZOOM
+        fiftyone.app_config.show_label = False  # a name would hide a small weed; the tooltip has it
+        session = fiftyone.launch_app(start, address=LOOPBACK, port=port, remote=True)
         try:
             _invite(port)
             problem = ""
             while not stop.wait(SYNC_SECONDS):
-                problem = _save_tags(sync, problem)
-            if _save_tags(sync, problem):  # the database is about to go, and the tags with it
-                spare = workspace.folder / f"decisions-unsaved-{os.getpid()}.csv"
-                TagSync(dataset, spare).step()
-                raise UserError(f"The App's tags are in {spare}; copy its rows over.")
+                problem = _sync(dataset, problem)
+            if _sync(dataset, problem):
+                _rescue(dataset, workspace)
         finally:
             session.close()
 
 
-def _save_tags(sync: "TagSync", known_problem: str) -> str:
+def _sync(dataset: Any, known_problem: str) -> str:
     """Return what stands in the way, if anything: a spreadsheet may hold or break the file."""
     try:
-        saved = sync.step()
+        sync(dataset)
     except (UserError, OSError) as error:
         if str(error) != known_problem:
-            _tell(f"Tags will be saved once this is put right: {error}")
+            with suppress(OSError):  # a terminal that has closed must not stop the saving
+                say(f"Nothing can be saved until this is put right: {error}")
         return str(error)
-    for row in saved:
-        _tell(f"Saved {row.file_name}: " + (f"{row.decision} {row.label}".strip() or "undone"))
     return ""
 
 
-def _tell(text: str) -> None:
-    with suppress(OSError):  # a terminal that has closed must not stop the saving
-        say(text)
+def _rescue(dataset: Any, workspace: Workspace) -> None:
+    """The database is about to go, and with it the tags that could not be saved."""
+    if tags := unsaved_tags(dataset):
+        spare = workspace.folder / f"decisions-unsaved-{os.getpid()}.csv"
+        with editing(spare) as decisions:
+            for name, cells in tags.items():
+                decisions.decide(name, **cells)
+        raise UserError(f"The last tags are in {spare}; copy its rows over.")
 
 
 def _invite(port: int) -> None:
@@ -80,8 +89,8 @@ def _invite(port: int) -> None:
     say(
         f"The App is at {url}\n"
         f"From another machine: ssh -N -L {port}:{LOOPBACK}:{port} USER@THIS-MACHINE\n"
-        "Select frames, press the tag icon, and add keep or drop; normal or anomalous sets the\n"
-        'class. Tick "sample tags" to see them. Each is saved to decisions.csv. Ctrl-C stops.'
+        "Select frames or open one, and press keep (a tick), drop (a cross), N for normal, A for\n"
+        "anomalous, or undo. Each click is saved to decisions.csv at once. Ctrl-C stops."
     )
     if sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys():
         webbrowser.open(url)

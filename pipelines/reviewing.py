@@ -7,14 +7,19 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
-from curation.database import find_mongod, free_port
+from msgspec.structs import replace
+
+from curation.audit import read_log
+from curation.database import find_mongod, free_port, users_server
+from curation.duplicates import duplicate_sets
 from curation.errors import UserError
-from curation.files import natural_order
 from curation.flags import Flag, is_open, label_flags, write_flags
-from curation.memo import Memo
+from curation.measures import measure_frames
 from curation.parallel import Track, untracked
-from curation.screening import corrupt_flags, size_flags
+from curation.screening import duplicate_flags, quality_flags, size_flags
+from curation.suspects import read_opinions, suspect_flags
 from pipelines import defaults
+from pipelines.runs import list_runs
 from pipelines.workspace import StrPath, Workspace
 
 USUAL_PORT = 5151
@@ -22,12 +27,14 @@ USUAL_PORT = 5151
 
 @dataclass(frozen=True)
 class Screened:
-    """`open_flags` are those that nobody has decided on."""
+    """`open_flags` are those that nobody has decided on. `duplicates` are sets of file names."""
 
     workspace: Workspace
     frames: int
     flags: list[Flag]
     open_flags: list[Flag]
+    duplicates: list[list[str]]
+    unmatched: list[str]
 
 
 def review_outliers(
@@ -36,15 +43,28 @@ def review_outliers(
     app: bool = True,
     all_frames: bool = False,
     port: int | None = None,
+    min_side: int | None = None,
+    max_aspect: float | None = None,
+    suspects: bool = True,
     track: Track = untracked,
     report: Callable[[object], None] = lambda summary: None,
 ) -> Screened:
     """Screen the frames, and show the flagged ones in the FiftyOne App until Ctrl-C.
 
-    `report` is given the screening's summary before the App opens.
+    The two limits are remembered; 0 lifts one. After a new run, the labels are cross-checked
+    unless `suspects` is off. `report` is given the screening's summary before the App opens.
     """
     opened = Workspace(workspace)
+    limits = {"min_side": min_side, "max_aspect": max_aspect}
+    if given := {name: value or None for name, value in limits.items() if value is not None}:
+        opened.save_settings(replace(opened.settings, **given))
     screened = screen(opened, track)
+    newest = list_runs(opened)[-1:] if suspects else []
+    if newest and newest[0].settings.created != read_opinions(opened.cache_folder).run:
+        from pipelines.cross_check import cross_check  # loads torch
+
+        cross_check(opened, newest[0], screened.flags, screened.duplicates, track, report)
+        screened = screen(opened, untracked)
     if not app or not (screened.flags or all_frames):
         return screened
     report(screened)
@@ -53,19 +73,23 @@ def review_outliers(
 
 
 def screen(workspace: Workspace, track: Track) -> Screened:
+    """Write outliers.csv, with like flags together."""
     workspace.require_classes()
-    frames, decisions = workspace.coco.images, workspace.decisions()
-    memo = Memo(workspace.cache_folder / "screening.json")
+    frames, decisions, settings = workspace.coco.images, workspace.decisions(), workspace.settings
+    measures = measure_frames(frames, workspace.views(), workspace.cache_folder, track)
+    by_name = {frame.file_name: frame for frame in frames}
+    duplicates = duplicate_sets({name: each.signature for name, each in measures.items()})
     flags = [
-        *corrupt_flags(frames, workspace.views(), memo, track),
-        *size_flags(frames),
+        *quality_flags(frames, measures),
+        *size_flags(frames, settings.min_side, settings.max_aspect),
         *label_flags(frames, decisions),
+        *suspect_flags(frames, read_opinions(workspace.cache_folder), decisions),
+        *duplicate_flags([[by_name[name] for name in names] for names in duplicates], decisions),
     ]
-    flags.sort(key=lambda flag: natural_order(flag.file_name))
     write_flags(workspace.outliers_file, flags)
-    memo.save()
     waiting = [flag for flag in flags if is_open(flag, decisions[flag.file_name])]
-    return Screened(workspace, len(frames), flags, waiting)
+    known = [*by_name, *(entry.path for entry in read_log(workspace.log_file))]
+    return Screened(workspace, len(frames), flags, waiting, duplicates, decisions.unmatched(known))
 
 
 def _run_app(workspace: Workspace, port: int | None, all_frames: bool) -> None:
@@ -73,7 +97,8 @@ def _run_app(workspace: Workspace, port: int | None, all_frames: bool) -> None:
 
     That process stops when its input closes, which also happens if this one is killed.
     """
-    find_mongod()
+    if not users_server():
+        find_mongod()
     if port and not free_port(port):
         raise UserError(f"Port {port} is in use. Choose another with --port, or leave it out.")
     port = port or free_port(USUAL_PORT) or free_port()

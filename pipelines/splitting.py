@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from curation.audit import read_log
 from curation.classes import ANOMALOUS_NAMES, NORMAL_NAMES
 from curation.coco import Coco
 from curation.errors import UserError
@@ -69,11 +68,10 @@ def build_split(
 
     label_names = {fold(category.name) for category in coco.categories}
     grouping = group_frames(list(classes), group_by, NORMAL_NAMES | ANOMALOUS_NAMES | label_names)
-    fingerprints = {frame.file_name: frame.fingerprint for frame in coco.images}
+    pictures = {frame.file_name: frame.fingerprint for frame in coco.images}
+    pictures |= {name: pictures[names[0]] for names in screened.duplicates for name in names}
     globs = as_list(test)
-    dealt = split_frames(
-        classes, fingerprints, grouping, test_globs=globs, balance=balance, seed=seed
-    )
+    dealt = split_frames(classes, pictures, grouping, test_globs=globs, balance=balance, seed=seed)
     found = excluded | {place.file_name: place for place in dealt}
     places = [found[frame.file_name] for frame in coco.images]
 
@@ -85,14 +83,13 @@ def build_split(
     )
     write_json(opened.split_settings_file, settings)
 
-    known = [*found, *(entry.path for entry in read_log(opened.log_file))]
     return Split(
         opened,
         places,
         grouping.method,
         augmentations,
         len(screened.open_flags),
-        decisions.unmatched(known),
+        screened.unmatched,
         opened.source_has_changed(),
     )
 

@@ -10,6 +10,7 @@ from curation.split_table import PARTS
 
 if TYPE_CHECKING:  # most of these would load torch
     from curation.votes import Agreement
+    from pipelines.cross_check import CrossCheck
     from pipelines.end_to_end import Demonstrated, Generated
     from pipelines.extracting import Extracted
     from pipelines.importing import Imported
@@ -83,6 +84,16 @@ def _agreement(agreement: Agreement) -> Iterator[str]:
 
 
 def _screened(done: Screened) -> Iterator[str]:
+    yield from _flags(done)
+    yield from _unmatched(done.unmatched)
+
+
+def _unmatched(names: list[str]) -> Iterator[str]:
+    if names:
+        yield f"  These rows of decisions.csv match no frame, and are kept: {_some(names)}"
+
+
+def _flags(done: Screened) -> Iterator[str]:
     if not done.flags:
         yield (
             f"Screened {_count(done.frames, 'frame')}: none is flagged. "
@@ -96,6 +107,13 @@ def _screened(done: Screened) -> Iterator[str]:
     )
     for flag in done.open_flags[:SHOWN]:
         yield f"  {flag.file_name}: {flag.flag}: {flag.detail}"
+
+
+def _cross_check(plan: CrossCheck) -> Iterator[str]:
+    yield (
+        f"Cross-checking the labels of {_count(plan.frames, 'frame')} with the settings of "
+        f"{plan.run}. This is done once for each run; --no-suspects skips it."
+    )
 
 
 def _split(done: Split) -> Iterator[str]:
@@ -134,8 +152,7 @@ def _split(done: Split) -> Iterator[str]:
             f"  Still open: {_count(done.open_flags, 'flag')}. See: "
             f"{done.workspace.command('review-outliers')}"
         )
-    if done.unmatched:
-        yield f"  These rows of decisions.csv match no frame, and are kept: {_some(done.unmatched)}"
+    yield from _unmatched(done.unmatched)
     if done.source_has_changed:
         yield _SOURCE_CHANGED
 
@@ -271,6 +288,7 @@ def _figure(value: float | None) -> str:
 
 
 _DESCRIBERS: dict[str, Callable[[Any], Iterator[str]]] = {
+    "CrossCheck": _cross_check,
     "Demonstrated": _demonstrated,
     "Extracted": _extracted,
     "Generated": _generated,

@@ -11,10 +11,11 @@ from pathlib import Path
 import safetensors.torch
 import torch
 
-from curation.coco import Frame
+from curation.coco import Coco, Frame
 from curation.errors import BadFileError, UserError
 from curation.files import replacing, write_json
 from curation.images import read_header
+from curation.orientations import orientations_for
 from curation.parallel import Track, attempt_each, untracked
 from curation.split_table import PARTS, Place, read_places
 from curation.tables import write_table
@@ -85,14 +86,7 @@ def train(
     places, views = read_places(opened.split_file), opened.views()
     parts = {part: part_of(opened.coco, places, part) for part in PARTS}
     _require_unchanged(opened, views, [frame for part in parts.values() for frame in part.images])
-    copies, shapes = (
-        {each.file_name: each.copies for each in places},
-        parts["train"].annotations_by_frame(),
-    )
-    examples = [
-        Example(frame, [each for each in shapes[frame.id] if each.anomaly], copies[frame.file_name])
-        for frame in parts["train"].images
-    ]
+    examples = _examples(parts["train"], places, split)
     if all(example.flagged for example in examples):
         raise UserError("Train has no normal frame and no shape, so nothing shows normal ground.")
 
@@ -103,7 +97,7 @@ def train(
     cache = TokenCache(opened.cache_folder / "tokens", cache_gb * 1e9, frozen.width)
     # Screening has been strict already, and a person may have kept a damaged frame.
     embedder = Embedder(frozen, scale, views, strict=False, cache=cache)
-    plan = plan_bank(examples, split, embedder, cache)
+    plan = plan_bank(examples, split.seed, embedder, cache)
     sizes = [cache.size(piece.box) for pieces in plan.values() for piece in pieces]
     steps = steps or default_steps(sum(example.copies for example in examples))
     changed = opened.source_has_changed()
@@ -196,6 +190,19 @@ def _require_unchanged(workspace: Workspace, views: Views, frames: Sequence[Fram
             raise UserError(
                 f"{path} has changed or gone since the import. Run: {workspace.import_command()}"
             )
+
+
+def _examples(train: Coco, places: Sequence[Place], split: SplitSettings) -> list[Example]:
+    copies, shapes = {each.file_name: each.copies for each in places}, train.annotations_by_frame()
+    return [
+        Example(
+            frame,
+            [each for each in shapes[frame.id] if each.anomaly],
+            count := copies[frame.file_name],
+            orientations_for(frame.fingerprint, count, split.augment, split.seed),
+        )
+        for frame in train.images
+    ]
 
 
 def _scale_for(examples: Sequence[Example], patch: int) -> float:

@@ -35,6 +35,8 @@ class Settings(Sources, kw_only=True):
     second_value_ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
     open_labels: dict[str, int] = field(default_factory=dict)
     source_state: str = ""
+    min_side: int | None = None
+    max_aspect: float | None = None
 
 
 class SplitSettings(Struct):

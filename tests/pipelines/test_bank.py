@@ -2,7 +2,7 @@ import cv2
 import numpy as np
 import pytest
 
-from curation.orientations import AUGMENTATIONS
+from curation.orientations import AUGMENTATIONS, allowed_orientations
 from curation.parallel import untracked
 from model.targets import ANOMALOUS, NORMAL
 from model.trunk import Tokens
@@ -10,10 +10,9 @@ from pipelines import import_labelme
 from pipelines.bank import Example, fill_bank, plan_bank
 from pipelines.embedding import Embedder
 from pipelines.token_cache import TokenCache
-from pipelines.workspace import SplitSettings
 from tests.helpers import save_image, save_label, shape
 
-SPLIT = SplitSettings("auto", [], "over", list(AUGMENTATIONS), 0, {})
+ALL = allowed_orientations(AUGMENTATIONS)
 SIZE, CORNERS = (560, 300), [(330, 40), (520, 70), (410, 120), (350, 250)]
 
 
@@ -48,13 +47,14 @@ def bank_of(source, workspace, tmp_path):
     opened = import_labelme(source, workspace, second_view=tmp_path / "second").workspace
     shapes = opened.coco.annotations_by_frame()
     examples = [
-        Example(each, shapes[each.id], 8 if each.anomalous else 1) for each in opened.coco.images
+        Example(each, shapes[each.id], 1, ALL if each.anomalous else ALL[:1])
+        for each in opened.coco.images
     ]
 
     def build(budget):
         cache = TokenCache(tmp_path / "tokens", budget, channels=3)
         embedder = Embedder(Averager(), 0.5, opened.views(), True, cache)
-        plan = plan_bank(examples, SPLIT, embedder, cache)
+        plan = plan_bank(examples, 0, embedder, cache)
         return fill_bank(examples, plan, embedder, cache, untracked), embedder.trunk.passes
 
     return build

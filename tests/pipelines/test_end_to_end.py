@@ -1,14 +1,17 @@
 import json
 import shutil
 
+import cv2
 import pytest
 from sklearn.metrics import roc_auc_score
 
 import pipelines
+from curation.suspects import heat_map_file
 from model.metrics import choose_threshold
 from model.trunk import Trunk
-from pipelines import UserError
-from tests.helpers import SMALL_TRUNK, rows, save_flights, save_image
+from pipelines import UserError, cross_check
+from pipelines.workspace import Workspace
+from tests.helpers import SMALL_TRUNK, painted, rows, save_flights, save_image
 
 
 @pytest.fixture(scope="module")
@@ -89,3 +92,26 @@ def test_a_second_view_reaches_the_score_and_is_then_required(source, workspace,
         for name in ("flight-0", "flight-1")
     )
     assert one.predictions[0].score != other.predictions[0].score
+
+
+def test_flipped_labels_head_the_suspects_with_a_heat_map_on_the_weed(shown, tmp_path, monkeypatch):
+    monkeypatch.setattr(cross_check, "MORE_STEPS", 1)
+    copy = Workspace(shutil.copytree(shown.trained.workspace.folder, tmp_path / "copy"))
+    weedy, clean = "flight-2/frame_04.jpg", "flight-4/frame_02.jpg"
+    copy.decisions_file.write_text(f"file_name,decision,label\n{weedy},,normal\n{clean},,anomalous")
+    flags = pipelines.review_outliers(copy.folder, app=False).flags
+    assert set([flag.file_name for flag in flags if flag.flag == "suspect_label"][:2]) == {
+        weedy,
+        clean,
+    }
+
+    [frame] = copy.coco.subset([weedy]).images
+    heat = cv2.resize(cv2.imread(str(heat_map_file(copy.cache_folder, frame)), 0), frame.size_wh)
+    weeds = [
+        each.polygons()[0] for each in copy.coco.annotations_by_frame()[frame.id] if each.anomaly
+    ]
+    inside = painted(weeds, frame.size_wh)
+    assert heat[inside].mean() > 5 * heat[~inside].mean()
+
+    monkeypatch.setattr(cross_check, "cross_check", None)  # once for each run is enough
+    assert pipelines.review_outliers(copy.folder, app=False).flags == flags
