@@ -101,6 +101,8 @@ def both_tools(folder: Path, peer: str) -> dict[str, dict[str, set[str]]]:
     ours: dict[str, set[str]] = {}
     for flag in pipelines.review_outliers(workspace, app=False).flags:
         ours.setdefault(flag.file_name, set()).add(flag.flag)
+    for path in folder.glob("cut-short_*"):  # one of these makes cleanvision stop with an error
+        path.unlink()
     script.write_text(PEER)
     found = folder.with_name("found.json")
     subprocess.run([peer, script, folder, found], check=True, capture_output=True)
@@ -136,7 +138,7 @@ def make_mosaics(original: Path, folder: Path) -> None:
     for number in range(48):
         corners = random.integers(np.subtract(picture.shape[:2], 1024), size=(4, 8, 2))
         rows = [np.hstack([picture[y : y + 1024, x : x + 1024] for y, x in row]) for row in corners]
-        cv2.imwrite(str(folder / f"{number}.jpg"), np.vstack(rows), [cv2.IMWRITE_JPEG_QUALITY, 96])
+        cv2.imwrite(str(folder / f"{number}.jpg"), np.vstack(rows), [cv2.IMWRITE_JPEG_QUALITY, 93])
 
 
 def speed(source: Path, peer: str) -> None:
