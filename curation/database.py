@@ -69,6 +69,8 @@ def private_fiftyone(home: Path) -> Iterator[Any]:
             "FIFTYONE_DO_NOT_TRACK": "true",
             "FIFTYONE_DEFAULT_DATASET_DIR": str(home),
             "FIFTYONE_PLUGINS_DIR": str(Path(__file__).with_name("app_plugins")),
+            "FIFTYONE_APP_GRID_ZOOM": "9",  # of 10, so that a reason can be read
+            "FIFTYONE_APP_COLORSCALE": "plotly3",  # the default heat map is green, like a crop
             "FIFTYONE_LOGGING_LEVEL": "WARNING",
         }
         import fiftyone

@@ -16,7 +16,6 @@ from curation.suspects import heat_map_file
 TO_DO = "to do"
 _CLASS_NAMES = {True: "anomalous", False: "normal", None: "undecided"}
 _RED, _GREEN, _BLUE, _GREY = "#e53935", "#2e7d32", "#1e88e5", "#546e7a"
-_MAGENTA = "#ff00ff"  # FiftyOne's own heat maps are green, like the crop
 
 
 def build_dataset(
@@ -54,7 +53,7 @@ def build_dataset(
     for name in ("flags", "decided"):
         dataset.add_sample_field(name, fo.ListField, subfield=fo.StringField)
     dataset.add_sample_field("heat_map", fo.EmbeddedDocumentField, embedded_doc_type=fo.Heatmap)
-    dataset.add_samples(samples.values(), progress=False)
+    dataset.add_samples(samples.values(), dynamic=True, progress=False)
     dataset.info["decisions_file"] = str(decisions_file.resolve())
     _arrange(dataset, coco)
 
@@ -71,12 +70,12 @@ def _arrange(dataset: fo.Dataset, coco: Coco) -> None:
     anomalies = {each.name for each in coco.categories if each.id in anomaly_ids}
     others = [each.name for each in coco.categories if each.id not in anomaly_ids]
     config, group = dataset.app_config, fo.SidebarGroupDocument
-    shown = ["decided", "flags", "reason", "shapes", "heat_map"]
+    shown = ["decided", "labelled_as", "flags", "reason", "shapes", "heat_map"]
     config.media_fields = ["filepath", "thumbnail"]
     config.grid_media_field = "thumbnail"
     config.active_fields = fo.core.odm.dataset.ActiveFields(paths=shown, exclude=False)
     config.sidebar_groups = [
-        group(name="review", paths=["file_name", "labelled_as", *shown, "to_do"]),
+        group(name="review", paths=["file_name", *shown, "to_do"]),
         group(name="tags", paths=["tags", "_label_tags"]),
         group(name="metadata", paths=["metadata.width", "metadata.height"], expanded=False),
         group(name="primitives", paths=["filepath", "thumbnail"], expanded=False),
@@ -87,11 +86,11 @@ def _arrange(dataset: fo.Dataset, coco: Coco) -> None:
         color_by="value",
         color_pool=[_GREY],
         opacity=0.6,
-        default_colorscale={"list": [{"value": at, "color": _MAGENTA} for at in (0, 1)]},
         fields=[
             {"path": "decided", "valueColors": red + green},
             {
                 "path": "shapes",
+                "colorByAttribute": "name",
                 "valueColors": red + [{"value": name, "color": _BLUE} for name in others],
             },
         ],
@@ -102,4 +101,5 @@ def _arrange(dataset: fo.Dataset, coco: Coco) -> None:
 def _outline(annotation: Annotation, categories: Mapping[int, str], frame: Frame) -> fo.Polyline:
     rings = [np.reshape(polygon, (-1, 2)) / frame.size_wh for polygon in annotation.polygons()]
     points = [ring.tolist() for ring in rings]
-    return fo.Polyline(label=categories[annotation.category_id], points=points, closed=True)
+    # As a `label`, the name would be printed over a small weed. The tooltip shows it.
+    return fo.Polyline(name=categories[annotation.category_id], points=points, closed=True)

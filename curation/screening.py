@@ -93,9 +93,7 @@ def duplicate_flags(sets: Sequence[Sequence[Frame]], decisions: Decisions) -> It
             if (other := next(others, None)) is None:
                 continue
             same = "file" if other.fingerprint == frame.fingerprint else "picture"
-            detail = (
-                f"set {number}: {len(left)} frames have the same {same}, such as {other.file_name}"
-            )
+            detail = f"set {number} ({len(left)} frames): the same {same} as {other.file_name}"
             yield Flag(frame.file_name, "duplicate", detail)
             if classes[True] and classes[False]:
                 detail = f"set {number}: {classes[True]} are anomalous and {classes[False]} normal"

@@ -18,7 +18,6 @@ from pipelines.reviewing import screen
 from pipelines.workspace import Workspace
 
 SYNC_SECONDS = 0.5
-GRID_ZOOM = 9  # of 10, so that a reason can be read
 
 
 def serve(workspace: Workspace, port: int, all_frames: bool) -> None:
@@ -48,8 +47,6 @@ def serve(workspace: Workspace, port: int, all_frames: bool) -> None:
         start = (
             dataset.load_saved_view(TO_DO) if screened.open_flags and not all_frames else dataset
         )
-        fiftyone.app_config.grid_zoom = GRID_ZOOM
-        fiftyone.app_config.show_label = False  # a name would hide a small weed; the tooltip has it
         session = fiftyone.launch_app(start, address=LOOPBACK, port=port, remote=True)
         try:
             _invite(port)
@@ -89,8 +86,8 @@ def _invite(port: int) -> None:
     say(
         f"The App is at {url}\n"
         f"From another machine: ssh -N -L {port}:{LOOPBACK}:{port} USER@THIS-MACHINE\n"
-        "Select frames or open one, and press keep (a tick), drop (a cross), N for normal, A for\n"
-        "anomalous, or undo. Each click is saved to decisions.csv at once. Ctrl-C stops."
+        "Select frames or open one. The buttons at the top right are keep, drop, N for normal,\n"
+        "A for anomalous, and undo. Each click is saved to decisions.csv at once. Ctrl-C stops."
     )
     if sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys():
         webbrowser.open(url)

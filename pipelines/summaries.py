@@ -160,7 +160,7 @@ def _split(done: Split) -> Iterator[str]:
 def _plan(plan: Plan) -> Iterator[str]:
     yield (
         f"Training on {plan.device} at scale {plan.scale:g}: {_count(plan.steps, 'step')} on "
-        f"{_count(plan.sections_in_bank, 'section')} ({plan.bank_gb:.1f} GB of tokens) from "
+        f"{_count(plan.sections_in_bank, 'section')} ({plan.bank_gb:.2f} GB of tokens) from "
         f"{_count(plan.frames_in_bank, 'frame')}."
     )
     if left_out := plan.frames - plan.frames_in_bank:
