@@ -5,6 +5,7 @@ import re
 from datetime import datetime
 from typing import Any
 
+from msgspec.structs import replace
 from PIL import Image
 from PIL.ExifTags import GPS, IFD, Base
 
@@ -16,10 +17,15 @@ _HEADING = ("drone-dji:GimbalYawDegree", "drone-dji:FlightYawDegree", "sensefly:
 _LATITUDE = ("drone-dji:GpsLatitude", "sensefly:Latitude")
 _LONGITUDE = ("drone-dji:GpsLongitude", "drone-dji:GpsLongtitude", "sensefly:Longitude")
 _XMP_NUMBER = re.compile(rb"(drone-dji|sensefly):(\w{1,40})(?:\s*=\s*[\"']|>)\s*([-+.\deE]{1,40})")
+_GIMBAL = [f"drone-dji:Gimbal{angle}Degree" for angle in ("Yaw", "Pitch", "Roll")]
+_FILM_DIAGONAL_MM = math.hypot(36, 24)
+_MM_PER_UNIT = {2: 25.4, 3: 10.0, 4: 1.0}
 _EXIF_TIME = "%Y:%m:%d %H:%M:%S"
 
 
-def read_capture(exif: Image.Exif, xmp: bytes) -> Capture | None:
+def read_capture(
+    exif: Image.Exif, xmp: bytes, size_wh: tuple[int, int], turns: int
+) -> Capture | None:
     """Whatever is there and makes sense; None if nothing is."""
     details, gps = exif.get_ifd(IFD.Exif), exif.get_ifd(IFD.GPSInfo)
     tags = {b":".join(match[:2]).decode(): match[2] for match in _XMP_NUMBER.findall(xmp)}
@@ -32,7 +38,12 @@ def read_capture(exif: Image.Exif, xmp: bytes) -> Capture | None:
         first(_LATITUDE, _degrees(gps.get(GPS.GPSLatitude), gps.get(GPS.GPSLatitudeRef))),
         first(_LONGITUDE, _degrees(gps.get(GPS.GPSLongitude), gps.get(GPS.GPSLongitudeRef))),
     )
+    if all(first((name,)) == 0 for name in _GIMBAL):  # small DJI drones record no gimbal angle
+        tags = {name: value for name, value in tags.items() if name not in _GIMBAL}
     heading = first(_HEADING, gps.get(GPS.GPSImgDirection))
+    if heading is not None and abs(first((_GIMBAL[2],)) or 0) > 90:
+        heading += 180  # past the vertical, DJI reports the same view as rolled over
+    nose_up = first(("sensefly:PitchAngle",))  # a fixed wing's camera looks through its belly
     make, model = _text(exif.get(Base.Make)), _text(exif.get(Base.Model))
     capture = Capture(
         time=_time(details),
@@ -41,8 +52,11 @@ def read_capture(exif: Image.Exif, xmp: bytes) -> Capture | None:
         longitude=longitude,
         height_above_ground=first(_HEIGHT),
         heading=None if heading is None else round(heading % 360, 3),
+        pitch=first((_GIMBAL[1],), None if nose_up is None else round(nose_up - 90, 3)),
+        roll=first(("sensefly:RollAngle",)),
+        field_of_view=_field_of_view(details, max(size_wh) / max(1, min(size_wh))),
     )
-    return None if capture == Capture() else capture
+    return None if capture == Capture() else replace(capture, turns=turns)
 
 
 def position(latitude: float | None, longitude: float | None) -> tuple[float | None, float | None]:
@@ -55,8 +69,10 @@ def position(latitude: float | None, longitude: float | None) -> tuple[float | N
 
 
 def write_capture(capture: Capture) -> tuple[Image.Exif, bytes]:
-    """The EXIF and XMP that hold this time, position, height and heading."""
+    """The EXIF and XMP that hold this time, camera, position, height, heading and pitch."""
     exif = Image.Exif()
+    if capture.camera:
+        exif[Base.Model] = capture.camera
     if capture.time:
         taken = datetime.fromisoformat(capture.time)
         exif.get_ifd(IFD.Exif)[Base.DateTimeOriginal] = taken.strftime(_EXIF_TIME)
@@ -69,7 +85,11 @@ def write_capture(capture: Capture) -> tuple[Image.Exif, bytes]:
             minutes, seconds = divmod(abs(degrees) * 3600, 60)
             exif.get_ifd(IFD.GPSInfo)[tag] = (*divmod(minutes, 60), round(seconds, 5))
             exif.get_ifd(IFD.GPSInfo)[reference] = letters[degrees < 0]
-    values = {_HEIGHT[0]: capture.height_above_ground, _HEADING[0]: capture.heading}
+    values = {
+        _HEIGHT[0]: capture.height_above_ground,
+        _HEADING[0]: capture.heading,
+        _GIMBAL[1]: capture.pitch,
+    }
     attributes = "".join(
         f' {name}="{value:+}"' for name, value in values.items() if value is not None
     )
@@ -80,6 +100,26 @@ def write_capture(capture: Capture) -> tuple[Image.Exif, bytes]:
         f"{attributes}/></rdf:RDF></x:xmpmeta>"
     )
     return exif, xmp.encode() if attributes else b""
+
+
+def _field_of_view(details: dict[int, Any], aspect: float) -> float | None:
+    """From the lens and the sensor, which resizing the file does not change."""
+
+    def number(tag: int) -> float:
+        return _number(details.get(tag)) or 0.0
+
+    if focal := number(Base.FocalLengthIn35mmFilm):
+        # That figure goes by the sensor's diagonal, and a 16:9 picture is a crop of a 4:3 sensor.
+        sensor_aspect = aspect if aspect < 1.6 else 4 / 3
+        width = _FILM_DIAGONAL_MM / math.hypot(1, 1 / sensor_aspect)
+    elif (focal := number(Base.FocalLength)) and (density := number(Base.FocalPlaneXResolution)):
+        pixels = max(number(Base.ExifImageWidth), number(Base.ExifImageHeight))
+        unit = _MM_PER_UNIT.get(int(number(Base.FocalPlaneResolutionUnit)), 25.4)
+        width = pixels / density * unit
+    else:
+        return None
+    degrees = math.degrees(2 * math.atan(width / 2 / focal))
+    return round(degrees, 3) if 1 < degrees < 160 else None
 
 
 def _time(details: dict[int, Any]) -> str | None:

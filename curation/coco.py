@@ -12,7 +12,11 @@ Polygons = list[list[float]]
 
 
 class Capture(Struct, omit_defaults=True):
-    """When and where a frame was taken. `time` is ISO 8601, as the camera's clock had it."""
+    """When and where a frame was taken. `time` is ISO 8601, as the camera's clock had it.
+
+    Angles are degrees. `pitch` is -90 straight down, `roll` is the aircraft's right wing down,
+    and `field_of_view` spans the long side. `turns` are the quarter turns that EXIF asked for.
+    """
 
     time: str | None = None
     camera: str | None = None
@@ -20,6 +24,10 @@ class Capture(Struct, omit_defaults=True):
     longitude: float | None = None
     height_above_ground: float | None = None
     heading: float | None = None
+    pitch: float | None = None
+    roll: float | None = None
+    field_of_view: float | None = None
+    turns: int = 0
 
 
 class Picture(Struct):

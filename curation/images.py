@@ -150,7 +150,7 @@ def _pillow_header(file: BinaryIO) -> Header:
         # The base method reads only the header; PNG's own would decode the picture.
         exif = Image.Image.getexif(image)
         orientation = EXIF_ORIENTATIONS.get(exif.get(Base.Orientation, 1), UPRIGHT)
-        capture = read_capture(exif, image.info.get("xmp", b""))
+        capture = read_capture(exif, image.info.get("xmp", b""), image.size, orientation.turns)
     return Header(kind, orientation.of_size(image.size), orientation, deep, capture)
 
 
@@ -178,7 +178,8 @@ def _tiff_header(file: BinaryIO) -> Header:
         if not tiff.is_bigtiff:  # whose EXIF Pillow cannot read
             file.seek(0)
             exif.load_from_fp(file)
-        capture = read_capture(exif, xmp.encode() if isinstance(xmp, str) else bytes(xmp))
+        packet = xmp.encode() if isinstance(xmp, str) else bytes(xmp)
+        capture = read_capture(exif, packet, size_wh, orientation.turns)
     return Header("TIFF", size_wh, orientation, deep, capture)
 
 

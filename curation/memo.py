@@ -41,7 +41,8 @@ class Memo:
         return value
 
     def get(self, key: str, kind: type[T], compute: Callable[[], T]) -> T:
-        return self.recall(key, kind) or self.keep(key, compute())
+        known = self.recall(key, kind)
+        return self.keep(key, compute()) if known is None else known
 
     def save(self) -> None:
         """Keep only what this step used."""

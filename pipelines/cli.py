@@ -194,17 +194,30 @@ def build_split(
     group_by: options.GroupBy = "auto",
     test: options.Test = None,
     balance: options.Balance = "over",
+    ratio: Annotated[
+        float, Option(metavar="R", help="The rarer class over the commoner, after --balance.")
+    ] = 1.0,
     augment: options.Augment = "all",
     seed: options.Seed = 0,
+    reshuffle: Annotated[
+        bool, Option("--reshuffle", help="Let frames leave the part that they had last time.")
+    ] = False,
+    export: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="Also write the balanced, augmented images, with COCO files."),
+    ] = None,
 ) -> None:
-    """Deal whole flights to train, val and test."""
+    """Make train, val and test, with no frame's neighbours on another side."""
     split = pipelines.build_split(
         workspace,
         group_by=group_by,
         test=test or [],
         balance=balance,
+        ratio=ratio,
         augment=augment,
         seed=seed,
+        reshuffle=reshuffle,
+        export=export,
         track=track,
     )
     finish(split, split.workspace.command("train"))

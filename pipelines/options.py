@@ -47,10 +47,12 @@ ForgetRules = Annotated[
 ]
 
 GroupBy = Annotated[
-    Literal["auto", "folder", "sequence"],
+    str,
     Option(
-        help="What stays on one side: a folder, or a stretch of neighbouring file names. "
-        "auto takes folders where there are three or more."
+        metavar="HOW",
+        help="What stays on one side: folder, flight, date, field, ground (a cut with a buffer), "
+        "sequence (neighbouring names), a regular expression, or a CSV of file_name and group. "
+        "auto takes whole fields or flights where there are three, and else cuts.",
     ),
 ]
 Test = Annotated[
@@ -67,7 +69,11 @@ Balance = Annotated[
 ]
 Augment = Annotated[
     str,
-    Option(metavar="HOW", help="all, none, or a comma-separated list of hflip, vflip and rotate."),
+    Option(
+        metavar="HOW",
+        help="none, or a comma-separated list of hflip, vflip, rotate (quarter turns), all (those "
+        "three) and free-rotate (any angle).",
+    ),
 ]
 Seed = Annotated[
     int, Option(min=0, max=2**32 - 1, metavar="N", help="Seed of every random choice.")

@@ -8,7 +8,7 @@ from curation.audit import SKIPPED, read_log
 from curation.errors import UserError
 from curation.files import read_json
 from curation.flags import is_open, read_flags
-from curation.split_table import read_places
+from curation.splits.table import read_places
 from pipelines import defaults
 from pipelines.runs import METRICS, list_runs
 from pipelines.workspace import SplitSettings, StrPath, Workspace

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -13,8 +14,10 @@ from curation.audit import read_log
 from curation.database import find_mongod, free_port, users_server
 from curation.duplicates import duplicate_sets
 from curation.errors import UserError
+from curation.files import digest
 from curation.flags import Flag, is_open, label_flags, write_flags
 from curation.measures import measure_frames
+from curation.memo import Memo
 from curation.parallel import Track, untracked
 from curation.screening import duplicate_flags, quality_flags, size_flags
 from curation.suspects import read_opinions, suspect_flags
@@ -78,7 +81,7 @@ def screen(workspace: Workspace, track: Track) -> Screened:
     frames, decisions, settings = workspace.coco.images, workspace.decisions(), workspace.settings
     measures = measure_frames(frames, workspace.views(), workspace.cache_folder, track)
     by_name = {frame.file_name: frame for frame in frames}
-    duplicates = duplicate_sets({name: each.signature for name, each in measures.items()})
+    duplicates = _duplicates(workspace, {name: each.signature for name, each in measures.items()})
     flags = [
         *quality_flags(frames, measures),
         *size_flags(frames, settings.min_side, settings.max_aspect),
@@ -90,6 +93,13 @@ def screen(workspace: Workspace, track: Track) -> Screened:
     waiting = [flag for flag in flags if is_open(flag, decisions[flag.file_name])]
     known = [*by_name, *(entry.path for entry in read_log(workspace.log_file))]
     return Screened(workspace, len(frames), flags, waiting, duplicates, decisions.unmatched(known))
+
+
+def _duplicates(workspace: Workspace, signatures: dict[str, bytes]) -> list[list[str]]:
+    memo = Memo(workspace.cache_folder / "duplicates.json")
+    found = memo.get(digest(signatures), list[list[str]], partial(duplicate_sets, signatures))
+    memo.save()
+    return found
 
 
 def _run_app(workspace: Workspace, port: int | None, all_frames: bool) -> None:

@@ -17,7 +17,7 @@ from curation.files import replacing, write_json
 from curation.images import read_header
 from curation.orientations import orientations_for
 from curation.parallel import Track, attempt_each, untracked
-from curation.split_table import PARTS, Place, read_places
+from curation.splits.table import PARTS, Place, read_places
 from curation.tables import write_table
 from curation.views import Views
 from model.detector import Detector

@@ -15,6 +15,7 @@ from curation.decisions import Decisions, read_decisions
 from curation.errors import UserError
 from curation.files import digest, read_json, write_json
 from curation.sources import Sources
+from curation.splits.table import groups_file
 from pipelines import defaults
 
 if TYPE_CHECKING:
@@ -40,7 +41,10 @@ class Settings(Sources, kw_only=True):
 
 
 class SplitSettings(Struct):
-    """split/settings.json. `built_from` has a digest for each file that the split rests on."""
+    """split/settings.json. `built_from` has a digest for each file that the split rests on.
+
+    `method` is what `group_by` came to, and `question` is what the test figures answer.
+    """
 
     group_by: str
     test: list[str]
@@ -48,6 +52,10 @@ class SplitSettings(Struct):
     augment: list[str]
     seed: int
     built_from: dict[str, str]
+    ratio: float = 1.0
+    method: str = ""
+    question: str = ""
+    by_region: bool = False
 
 
 class _Versioned(Struct):
@@ -81,6 +89,7 @@ class Workspace:
         self.split_folder = self.folder / "split"
         self.split_file = self.split_folder / "split.csv"
         self.split_settings_file = self.split_folder / "settings.json"
+        self.split_picture = self.split_folder / "split.png"
         self.embedded_folder = self.folder / "embedded"
         self.runs_folder = self.folder / "runs"
         self.cache_folder = self.folder / "cache"
@@ -143,7 +152,7 @@ class Workspace:
     def source_has_changed(self) -> bool:
         return self.settings.state(self.settings.listings()) != self.settings.source_state
 
-    def split_inputs(self, decisions: Decisions) -> dict[str, str]:
+    def split_inputs(self, decisions: Decisions, group_by: str) -> dict[str, str]:
         """A note in decisions.csv changes nothing, so it is left out."""
         decided = sorted(
             (row.file_name, row.decision, row.label, bool(row.recheck))
@@ -151,6 +160,8 @@ class Workspace:
             if row.decision or row.label
         )
         files = {path.name: path for path in (self.coco_file, self.split_file)}
+        if table := groups_file(group_by):
+            files[group_by] = table
         found = {name: digest(path.read_bytes()) for name, path in files.items() if path.exists()}
         return found | {self.decisions_file.name: digest(decided)}
 
@@ -159,7 +170,7 @@ class Workspace:
         return read_json(path, SplitSettings) if path.exists() else None
 
     def changed_since(self, split: SplitSettings) -> list[str]:
-        now = self.split_inputs(self.decisions())
+        now = self.split_inputs(self.decisions(), split.group_by)
         return [name for name, then in split.built_from.items() if now.get(name) != then]
 
     def command(self, *words: str) -> str:
@@ -178,11 +189,12 @@ class Workspace:
         """The line that builds the last split again."""
         options = []
         if split := self.split_settings():
-            augment = "all" if len(split.augment) == 3 else ",".join(split.augment) or "none"
+            augment = ",".join(split.augment).replace("hflip,vflip,rotate", "all") or "none"
             for name, value, default in [
                 ("--group-by", split.group_by, "auto"),
                 *(("--test", glob, None) for glob in split.test),
                 ("--balance", split.balance, "over"),
+                ("--ratio", f"{split.ratio:g}", "1"),
                 ("--augment", augment, "all"),
                 ("--seed", str(split.seed), "0"),
             ]:

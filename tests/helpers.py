@@ -3,14 +3,16 @@
 import base64
 import csv
 import io
+import itertools
 import json
 import zlib
+from datetime import datetime, timedelta
 
 import numpy as np
 from PIL import Image
 from pycocotools import mask as coco_mask
 
-from curation.coco import Frame
+from curation.coco import Capture, Frame
 
 SMALL_TRUNK = "vit_tiny_patch16_224.augreg_in21k_ft_in1k"
 
@@ -83,3 +85,23 @@ def problems_of(imported):
 def painted(polygons, size=(96, 64)):
     codes = coco_mask.frPyObjects(polygons, size[1], size[0])
     return coco_mask.decode(coco_mask.merge(codes)).astype(bool)
+
+
+def shot(east, north, minute=0.0, day=1, camera="one", heading=0.0, height=20.0):
+    """A capture this many metres from a corner of a field; its footprint is 30 by 20 m."""
+    time = datetime(2026, 6, day, 9) + timedelta(minutes=minute)
+    latitude, longitude = 48 + north / 111_200, 11 + east / 74_630
+    return Capture(time.isoformat(), camera, latitude, longitude, height, heading, -90, None, 74)
+
+
+def lawnmower(name, lines=10, steps=16, east=0, start=0, **capture):
+    """Frames of one survey flight, 10 m apart in lines 20 m apart; every third is anomalous."""
+    places = itertools.product(range(lines), range(steps))
+    return [
+        frame(
+            f"{name}{number:04}.jpg",
+            anomalous=number % 3 == 0,
+            capture=shot(east + 20 * line, 10 * step, start + number / 20, **capture),
+        )
+        for number, (line, step) in enumerate(places)
+    ]

@@ -3,14 +3,14 @@ import pytest
 
 from curation.errors import UserError
 from curation.orientations import (
-    AUGMENTATIONS,
+    LOSSLESS,
     allowed_orientations,
     orientations_for,
     parse_augment,
 )
 from tests.helpers import painted
 
-ALL = allowed_orientations(AUGMENTATIONS)
+ALL = allowed_orientations(LOSSLESS)
 
 
 @pytest.mark.parametrize("orientation", ALL)
@@ -40,8 +40,8 @@ def test_each_augmentation_gives_its_pictures(how, expected):
 
 
 def test_copies_of_a_frame_differ_and_frames_use_all_eight():
-    assert len(set(orientations_for("a", 5, AUGMENTATIONS, 0))) == 5
-    assert {orientations_for(str(n), 1, AUGMENTATIONS, 0)[0] for n in range(80)} == set(ALL)
+    assert len(set(orientations_for("a", 5, LOSSLESS, 0))) == 5
+    assert {orientations_for(str(n), 1, LOSSLESS, 0)[0] for n in range(80)} == set(ALL)
     assert len(ALL) == 8
 
 

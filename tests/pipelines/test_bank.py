@@ -2,7 +2,7 @@ import cv2
 import numpy as np
 import pytest
 
-from curation.orientations import AUGMENTATIONS, allowed_orientations
+from curation.orientations import LOSSLESS, allowed_orientations
 from curation.parallel import untracked
 from model.targets import ANOMALOUS, NORMAL
 from model.trunk import Tokens
@@ -12,7 +12,7 @@ from pipelines.embedding import Embedder
 from pipelines.token_cache import TokenCache
 from tests.helpers import save_image, save_label, shape
 
-ALL = allowed_orientations(AUGMENTATIONS)
+ALL = allowed_orientations(LOSSLESS)
 SIZE, CORNERS = (560, 300), [(330, 40), (520, 70), (410, 120), (350, 250)]
 
 

@@ -1,8 +1,13 @@
+import itertools
+from collections import Counter
+
+import cv2
+import numpy as np
 import pytest
 from pycocotools.coco import COCO
 
 from pipelines import UserError, build_split, import_labelme, status, train
-from tests.helpers import rows, save_flights, save_image, save_label, save_pair
+from tests.helpers import noise, rows, save_flights, save_image, save_label, save_pair, shape
 
 HEADER = "file_name,decision,label,note\n"
 
@@ -67,3 +72,93 @@ def test_nothing_trains_on_a_picture_that_changed_after_the_import(source, works
     assert status(workspace).next_command.startswith("curate import-labelme")
     with pytest.raises(UserError, match=r"frame_2\.jpg has changed"):
         train(workspace)
+
+
+def split_bytes(workspace):
+    return {path.name: path.read_bytes() for path in (workspace / "split").iterdir()}
+
+
+def held_out(split):
+    return [place for place in split.places if place.split in ("val", "test")]
+
+
+def test_the_same_seed_gives_the_same_bytes(source, workspace, tmp_path):
+    build_split(workspace, seed=3)
+    first = split_bytes(workspace)
+    build_split(workspace, seed=3)
+    import_labelme(source, tmp_path / "other", anomaly_labels=["weed"])
+    build_split(tmp_path / "other", seed=3)
+    assert first == split_bytes(workspace) == split_bytes(tmp_path / "other")
+
+
+def test_rebalancing_and_augmentation_leave_val_and_test_alone(workspace):
+    plain = held_out(build_split(workspace, balance="none", augment="none"))
+    assert held_out(build_split(workspace, ratio=0.8, augment="all,free-rotate")) == plain
+    assert {place.copies for place in plain} == {1}
+
+
+@pytest.mark.parametrize("history", [True, False])
+def test_last_weeks_test_frames_stay_in_test(source, workspace, history):
+    build_split(workspace, seed=5)
+    [tested] = {
+        place.group for place in build_split(workspace, seed=5).places if place.split == "test"
+    }
+    if not history:
+        (workspace / "split/history.json").unlink()
+    (source / tested).rename(source / "renamed")
+    save_flights(source / "new", flights=1)
+    save_flights(source / "newer", flights=2)
+    import_labelme(source, workspace)
+    split = build_split(workspace)
+    assert {p.split for p in split.places if p.group == "renamed"} == {"test"}
+    assert split.kept >= 22 and split.test_to_train == 0
+
+    moved = build_split(workspace, test=["new"])
+    assert moved.test_to_train >= 5
+
+
+def test_a_changed_table_of_groups_outdates_the_split(workspace, tmp_path):
+    table = tmp_path / "groups.csv"
+    table.write_text("file_name,group\n" + "".join(f"flight-{n},{n}\n" for n in range(4)))
+    assert build_split(workspace, group_by=table).method == "table"
+    table.write_text("file_name,group\n" + "".join(f"flight-{n},{n % 3}\n" for n in range(4)))
+    assert status(workspace).split_outdated_by == [str(table)]
+
+
+def test_an_export_turns_pixels_shapes_and_both_views_alike(tmp_path):
+    corners = [(60, 5), (94, 2), (80, 30)]
+    for flight, number in itertools.product(range(3), range(5)):
+        name, pixels = (
+            f"f{flight}/{number}",
+            cv2.resize(noise(5 * flight + number, (24, 16)) // 2, (96, 64)),
+        )
+        if number == 0:
+            cv2.fillPoly(pixels, [np.array(corners)], (255, 255, 255))
+        save_image(tmp_path / f"first/{name}.png", pixels)
+        save_image(tmp_path / f"second/{name}.png", cv2.resize(pixels, (80, 80)))
+        save_label(tmp_path / f"first/{name}.json", [shape("weed", corners, "polygon")][number:])
+    opened, out = tmp_path / "two-views", tmp_path / "export"
+    import_labelme(tmp_path / "first", opened, second_view=tmp_path / "second")
+    build_split(opened, augment="all,free-rotate", export=out, seed=1)
+    assert build_split(opened, augment="all,free-rotate", export=out).exported == (out, 18)
+
+    coco = COCO(out / "train.json")
+    assert Counter(each["anomalous"] for each in coco.imgs.values()) == {True: 4, False: 4}
+    assert len({tuple(each["bbox"]) for each in coco.anns.values()}) == 4
+    assert len(list((out / "train").iterdir())) == 8
+    for annotation in coco.anns.values():
+        drawn, image = coco.annToMask(annotation) > 0, coco.imgs[annotation["image_id"]]
+        assert drawn.sum() == annotation["area"] == pytest.approx(455, rel=0.03)
+        for view in ("train", "second-view/train"):
+            pixels = cv2.imread(str(out / view / image["file_name"]), 0)
+            white = cv2.resize(pixels, drawn.shape[::-1]) > 165
+            assert (white & drawn).sum() / (white | drawn).sum() > 0.8
+    for image in COCO(out / "test.json").imgs.values():
+        original = tmp_path / "first" / image["description"].removeprefix("from ")
+        assert (out / "test" / image["file_name"]).read_bytes() == original.read_bytes()
+
+
+def test_an_export_never_replaces_other_files(source, workspace):
+    for folder, message in ((source / "out", "never written to"), (workspace, "other files")):
+        with pytest.raises(UserError, match=message):
+            build_split(workspace, export=folder)

@@ -1,0 +1,96 @@
+"""Folds for cross-validation, by the rules of the split."""
+
+import heapq
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from curation.errors import UserError
+from curation.splits.cutting import runs
+from curation.splits.dealing import deal
+from curation.splits.layouts import Indices, Layout, Mask
+from curation.splits.whereabouts import Whereabouts, members_by
+
+MIN_RUN = 5  # frames
+CUT_METHODS = ("ground", "sequence", "tiles")
+
+
+@dataclass(frozen=True)
+class Folds:
+    """`numbers` is each frame's fold, or -1. `cut` says that groups had to be cut into runs."""
+
+    numbers: Indices
+    cut: bool
+    _layouts: list[Layout]
+    _pictures: Indices
+
+    def training(self, fold: int) -> Mask:
+        """The other folds' frames, but for the neighbours and duplicates of this one's."""
+        held = self.numbers == fold
+        others = (self.numbers >= 0) & ~held & ~np.isin(self._pictures, self._pictures[held])
+        for layout in self._layouts:
+            others &= ~layout.touching(others, held)
+        return others
+
+
+@dataclass(frozen=True)
+class Grouped:
+    """A split's frames, with what keeps them together. Duplicates share a `pictures` value."""
+
+    where: Whereabouts
+    method: str
+    groups: Sequence[str]
+    pictures: Sequence[str]
+    by_region: bool
+
+    def members(self, among: Mask) -> list[Indices]:
+        found = (own[among[own]] for _, own in sorted(members_by(self.groups).items()))
+        return [own for own in found if len(own)]
+
+    def pieces(self, among: Mask, count: int) -> list[Indices]:
+        """The groups, with the largest cut into runs until there are `count`, if that can be."""
+        groups = self.members(among)
+        shares = [(-float(len(own)), index, 1) for index, own in enumerate(groups)]
+        heapq.heapify(shares)
+        for _ in range(count - len(groups)):
+            _, index, pieces = shares[0]
+            if len(groups[index]) < MIN_RUN * (pieces + 1):
+                break
+            heapq.heapreplace(shares, (-len(groups[index]) / (pieces + 1), index, pieces + 1))
+        counts = {index: pieces for _, index, pieces in shares}
+        return [run for at, own in enumerate(groups) for run in runs(self._within, own, counts[at])]
+
+    def folds(self, among: Mask, count: int, seed: int) -> Folds:
+        pieces = self.pieces(among, count)
+        if len(pieces) < count:
+            raise UserError(
+                f"{count} folds are too many for {among.sum():,} frames in "
+                f"{len(self.members(among))} groups: {len(pieces)} are possible."
+            )
+        weights = np.eye(2)[self.where.anomalous.astype(int)] + self.by_region
+        counts = np.array([weights[own].sum(axis=0) for own in pieces])
+        shares, random = np.full(count, 1 / count), np.random.default_rng(seed)
+        dealt = (
+            np.arange(count)
+            if len(pieces) == count
+            else deal(counts, np.zeros((count, 2)), shares, random)
+        )
+        numbers = np.full(len(among), -1)
+        for own, fold in zip(pieces, dealt, strict=True):
+            numbers[own] = fold
+
+        cut = len(pieces) > len(self.members(among)) or self.method in CUT_METHODS
+        layouts = [self._within] if self.method in CUT_METHODS else []
+        if self.method not in CUT_METHODS:
+            layouts += [self._within.apart_by(self.groups)] * cut
+            if self.where.positioned and (self.method == "field" or self.where.timed_flights):
+                layouts.append(
+                    self.where.ground if self.method == "field" else self.where.ground_by_day
+                )
+        return Folds(numbers, cut, layouts, np.unique(self.pictures, return_inverse=True)[1])
+
+    @property
+    def _within(self) -> Layout:
+        by_ground = self.where.positioned and self.method not in ("sequence", "tiles")
+        return self.where.ground if by_ground else self.where.by_name

@@ -1,0 +1,29 @@
+"""Turns of phrase that the summaries share."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+SHOWN = 8
+SOURCE_CHANGED = "  The source folder has changed since the import; import again to take that in."
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def tally(counts: Counter[str]) -> str:
+    return some(f"{number:,} {name}" for name, number in counts.most_common())
+
+
+def some(texts: Iterable[str], most: int = SHOWN) -> str:
+    listed = list(texts)
+    return ", ".join(listed[:most]) + (f" and {len(listed) - most:,} more" if listed[most:] else "")
+
+
+def figure(value: float | None) -> str:
+    return "undefined" if value is None else f"{value:.3f}"
+
+
+def unmatched(names: list[str]) -> Iterator[str]:
+    if names:
+        yield f"  These rows of decisions.csv match no frame, and are kept: {some(names)}"
