@@ -62,6 +62,12 @@ def ground_offsets(poses: Poses, points: Floats) -> Floats:
     return np.stack([east, north], axis=-1) * (poses.height_above_ground[:, None] / down)[..., None]
 
 
+def ground_resolutions(poses: Poses) -> Floats:
+    """Metres across a pixel straight below each camera; NaN where that is not known."""
+    across = 2 * poses.height_above_ground * np.tan(np.radians(poses.field_of_view) / 2)
+    return across / np.maximum(poses.width, poses.height)
+
+
 def _turn(a: Floats, b: Floats, degrees: Floats) -> tuple[Floats, Floats]:
     """Rotate each frame's vectors from axis a towards axis b."""
     cos, sin = np.cos(np.radians(degrees))[:, None], np.sin(np.radians(degrees))[:, None]

@@ -3,6 +3,7 @@
 import difflib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from curation.files import fold
 
 NORMAL_NAMES = frozenset({"normal", "healthy", "ok", "no anomaly", "no_anomaly", "正常"})
 ANOMALOUS_NAMES = frozenset({"anomalous", "anomaly", "anomalies", "abnormal", "unhealthy", "异常"})
+MODEL_LABELLED, CONFIRMED = "model-labelled", "confirmed"  # the flags of a draft
 NEEDS_ANOMALY_LABEL = "no --anomaly-label says which labels are anomalies"
 _NEAR_MISS = 0.75
 
@@ -42,6 +44,8 @@ class LabelRules:
         ticked = drawing.ticked()
         if IGNORE in ticked:
             return Verdict(None, f"it is flagged {IGNORE}")
+        if MODEL_LABELLED in drawing.flags and CONFIRMED not in ticked:
+            return Verdict(None, f"it is a model's draft; tick {CONFIRMED} once it is right")
         if self.is_anomaly([*ticked, *drawing.labels, *drawing.shape_flags]):
             if self.is_normal(ticked):
                 return Verdict(None, "it is flagged normal, but is also marked as an anomaly")
@@ -69,20 +73,24 @@ class LabelRules:
         ]
 
 
-def label_rules(drawings: Sequence[Drawing], globs: Sequence[str]) -> LabelRules:
+def label_rules(
+    drawings: Sequence[Drawing], globs: Sequence[str], *, may_be_absent: bool = False
+) -> LabelRules:
     """Work out what each name means. Among several unknown labels, nothing is guessed."""
     written: defaultdict[str, Counter[str]] = defaultdict(Counter)
     names = Counter(name for each in drawings for name in each.names())
     for name, count in names.items():
         written[fold(name)][name.strip()] += count
-    written.pop(IGNORE, None)
+    for name in (IGNORE, MODEL_LABELLED, CONFIRMED):
+        written.pop(name, None)
     spellings = {name: counts.most_common(1)[0][0] for name, counts in written.items()}
     shape_flags = {fold(name) for each in drawings for name in each.shape_flags}
-    offered = {fold(name) for each in drawings for name in each.flags}
+    offered = {fold(name) for each in drawings for name in each.flags} - {MODEL_LABELLED, CONFIRMED}
 
     anomalous = set(ANOMALOUS_NAMES)
     for glob in globs:
-        anomalous |= _matches(glob, spellings.keys() | shape_flags | offered, spellings)
+        with suppress(UserError) if may_be_absent else nullcontext():
+            anomalous |= _matches(glob, spellings.keys() | shape_flags | offered, spellings)
 
     unknown = spellings.keys() - anomalous - NORMAL_NAMES
     drawn = {fold(name) for each in drawings for name in each.labels} | shape_flags

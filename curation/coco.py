@@ -30,6 +30,15 @@ class Capture(Struct, omit_defaults=True):
     turns: int = 0
 
 
+class Placement(Struct, frozen=True):
+    """Where a second view lies on its frame, as shares of the frame's sides."""
+
+    left: float
+    top: float
+    width: float
+    height: float
+
+
 class Picture(Struct):
     file_name: str
     width: int
@@ -50,6 +59,7 @@ class Frame(Picture, kw_only=True, omit_defaults=True):
     votes: dict[str, bool | None] = {}
     capture: Capture | None = None
     second_view: Picture | None = None
+    second_view_at: Placement | None = None  # found when a model needs it, and never stored
     embedded_in: str = ""  # the label file that holds the image, where there is no image file
     embedded_copy: str = ""
 

@@ -2,14 +2,14 @@
 
 import getpass
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 
 from curation.coco import Frame
 from curation.errors import UserError
-from curation.files import fold
+from curation.files import fold, lock
 from curation.tables import read_table, write_table
 
 COLUMNS = ("file_name", "decision", "label", "note", "recheck", "by", "when")
@@ -121,13 +121,6 @@ def read_decisions(path: Path) -> Decisions:
                 f"{path}, lines {first_line} and {line} differ about {name}. Keep one row."
             )
     return Decisions(row for _, row in rows.values())
-
-
-def lock(path: Path) -> AbstractContextManager[object]:
-    """Keeps other processes and threads out of the file. Its holder can take it again."""
-    from filelock import FileLock  # slow to load, and most commands only read
-
-    return FileLock(path.with_name(f".{path.name}.lock").resolve(), is_singleton=True)
 
 
 @contextmanager

@@ -6,7 +6,7 @@ import re
 import unicodedata
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -121,6 +121,26 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def lock(path: Path) -> AbstractContextManager[object]:
+    """Keeps other processes and threads from a file, by waiting. Its holder can take it again."""
+    from filelock import FileLock  # slow to load, and most commands only read
+
+    return FileLock(path.with_name(f".{path.name}.lock").resolve(), is_singleton=True)
+
+
+@contextmanager
+def sole_use(folder: Path) -> Iterator[None]:
+    """For work that takes long, so a second command is refused and not left waiting."""
+    from filelock import FileLock, Timeout
+
+    try:
+        held = FileLock(folder / ".in-use.lock").acquire(blocking=False)
+    except Timeout as error:
+        raise UserError(f"Another curate command is using {folder}. Let it finish.") from error
+    with held:
+        yield
 
 
 def write_json(path: Path, content: object, *, indent: bool = True) -> None:

@@ -107,6 +107,12 @@ def fit_within(size_wh: tuple[int, int], long_side: int) -> tuple[int, int]:
     return max(1, round(size_wh[0] * shrink)), max(1, round(size_wh[1] * shrink))
 
 
+def jpeg_reduction(stored_wh: tuple[int, int], wanted_wh: tuple[int, int]) -> int:
+    """The smallest of libjpeg's fast scales that still gives this size."""
+    room = min(stored_wh[0] / wanted_wh[0], stored_wh[1] / wanted_wh[1])
+    return max((by for by in (2, 4, 8) if by <= room * 1.02), default=1)
+
+
 @contextmanager
 def _opened(path: Path) -> Iterator[BinaryIO]:
     ending = suffix(path.name)
@@ -184,10 +190,8 @@ def _tiff_header(file: BinaryIO) -> Header:
 
 
 def _decode_jpeg(file: BinaryIO, header: Header, size_wh: tuple[int, int], strict: bool) -> Pixels:
-    """Decode at the smallest of libjpeg's fast scales that still gives this size."""
     width, height = header.orientation.of_size(header.size_wh)
-    room = min(width / size_wh[0], height / size_wh[1])
-    shrink = max((by for by in (2, 4, 8) if by <= room * 1.02), default=1)
+    shrink = jpeg_reduction((width, height), size_wh)
     file.seek(0)
     return simplejpeg.decode_jpeg(
         file.read(), min_width=width // shrink, min_height=height // shrink, strict=strict

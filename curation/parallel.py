@@ -24,9 +24,15 @@ def untracked(items: Iterable[Item], title: str, total: int) -> Iterable[Item]:
 
 
 def attempt_each(
-    work: Callable[[Item], Result], items: Iterable[Item], workers: int = CORES
+    work: Callable[[Item], Result],
+    items: Iterable[Item],
+    workers: int = CORES,
+    start: Callable[[], object] | None = None,
 ) -> Iterator[tuple[Item, Result | BadFileError]]:
-    """Yield each item with its result, or why its file is bad, in order and only a few ahead."""
+    """Yield each item with its result, or why its file is bad, in order and only a few ahead.
+
+    Each thread calls `start` first.
+    """
 
     def attempt(item: Item) -> tuple[Item, Result | BadFileError]:
         try:
@@ -34,7 +40,7 @@ def attempt_each(
         except BadFileError as error:
             return item, BadFileError(error.problem, str(error))  # its traceback holds the file
 
-    with ThreadPoolExecutor(workers) as pool:
+    with ThreadPoolExecutor(workers, initializer=start) as pool:
         ahead: deque[Future[Any]] = deque()
         for item in items:
             ahead.append(pool.submit(attempt, item))

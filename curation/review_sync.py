@@ -9,7 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from curation.decisions import CHOICES, Decision, Decisions, editing, lock
+from curation.decisions import CHOICES, Decision, Decisions, editing
+from curation.files import lock
 from curation.flags import Flag, is_open
 
 WORDS = {word: column for column, words in CHOICES.items() for word in words}

@@ -3,10 +3,13 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from curation.coco import Frame, Picture
 from curation.errors import BadFileError
 from curation.files import stamp
-from curation.images import Pixels, ValueRanges, load_image
+from curation.images import Pixels, ValueRanges, fit_within, load_image
+from curation.registration import SIDE, laid_on_frame, register
 
 
 @dataclass(frozen=True)
@@ -30,8 +33,23 @@ class Views:
         return load_image(self.folder / frame.file_name, size_wh, self.value_ranges, strict=strict)
 
     def second(self, frame: Frame, size_wh: tuple[int, int], *, strict: bool = True) -> Pixels:
+        """Over the frame's ground: where it has been registered, and else stretched to fit."""
         path, _ = self.files(frame)[1]
+        at, (width, height) = frame.second_view_at, size_wh
+        own = (
+            (max(1, round(width * at.width)), max(1, round(height * at.height))) if at else size_wh
+        )
         try:
-            return load_image(path, size_wh, self.second_value_ranges, strict=strict)
+            pixels = load_image(path, own, self.second_value_ranges, strict=strict)
         except BadFileError as error:
             raise BadFileError(error.problem, f"its second view: {error}") from error
+        return laid_on_frame(pixels, at, size_wh) if at else pixels
+
+    def registered(self, frame: Frame) -> Frame:
+        """The frame with `second_view_at`, which stays None if the two pictures do not match."""
+        if not frame.second_view:
+            return frame
+        second_wh = fit_within((frame.second_view.width, frame.second_view.height), 2 * SIDE)
+        first = self.first(frame, fit_within(frame.size_wh, SIDE), strict=False)
+        second = self.second(replace(frame, second_view_at=None), second_wh, strict=False)
+        return replace(frame, second_view_at=register(first, second))

@@ -4,15 +4,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-VIEWS = 2
-
 
 class MultiViewAttention(nn.Module):
     """Each view weighs its own values twice: by its own keys, and by the other view's."""
 
-    def __init__(self, width: int, heads: int) -> None:
+    def __init__(self, width: int, heads: int, *, cross: bool = True) -> None:
         super().__init__()
         self.heads = heads
+        self.cross = cross
         self.qkv = nn.Linear(width, 3 * width)  # Eq. 2
         self.fc = nn.Linear(2 * width, width)  # FC of Eq. 7 and 8; also joins the heads (Eq. 5)
 
@@ -23,8 +22,8 @@ class MultiViewAttention(nn.Module):
         """
         qkv = self.qkv(tokens.flatten(0, 1)).unflatten(2, (3, self.heads, -1))
         q, k, v = qkv.permute(2, 0, 3, 1, 4).unbind()  # (view * window, head, token, head width)
-        exchanged_k = k.roll(tokens.shape[1], dims=0)
-        mask = None if allowed is None else allowed.repeat(VIEWS, 1, 1).unsqueeze(1)
+        exchanged_k = k.roll(int(tokens.shape[1]), dims=0) if self.cross else k
+        mask = None if allowed is None else allowed.repeat(len(tokens), 1, 1).unsqueeze(1)
 
         def attend(keys: Tensor) -> Tensor:  # Eq. 3 and 4
             heads = functional.scaled_dot_product_attention(q, keys, v, mask)
@@ -37,15 +36,17 @@ class MultiViewAttention(nn.Module):
 class WindowAttention(nn.Module):
     """W-MVA with `shift` 0, and SW-MVA otherwise, over a token grid of any size."""
 
-    def __init__(self, width: int, heads: int, window: int, shift: int) -> None:
+    def __init__(
+        self, width: int, heads: int, window: int, shift: int, *, cross: bool = True
+    ) -> None:
         super().__init__()
         self.window = window
         self.shift = shift
-        self.attention = MultiViewAttention(width, heads)
+        self.attention = MultiViewAttention(width, heads, cross=cross)
 
-    def forward(self, grid: Tensor) -> Tensor:
-        """Map (view, batch, row, column, width) to the same shape."""
-        views, batch, rows, columns, width = grid.shape
+    def forward(self, grid: Tensor, token: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
+        """Map (view, batch, row, column, width), and any (view, batch, width) class token."""
+        views, batch, rows, columns, width = map(int, grid.shape)
         size, shift = self.window, self.shift
         extra_rows, extra_columns = -rows % size, -columns % size
         if extra_rows or extra_columns:
@@ -55,13 +56,20 @@ class WindowAttention(nn.Module):
             allowed = self._allowed(rows, columns, grid).repeat(batch, 1, 1)
 
         windows = self._to_windows(grid.flatten(0, 1)).view(views, -1, size * size, width)
-        windows = self.attention(windows, allowed)
+        if token is None:
+            windows = self.attention(windows, allowed)
+        else:  # it belongs to no window, so it is copied into each and averaged
+            copies = token.repeat_interleave(windows.shape[1] // batch, dim=1).unsqueeze(2)
+            if allowed is not None:
+                allowed = functional.pad(allowed, (1, 0, 1, 0), value=True)
+            both = self.attention(torch.cat([copies, windows], dim=2), allowed)
+            token, windows = both[:, :, 0].unflatten(1, (batch, -1)).mean(dim=2), both[:, :, 1:]
 
         across = grid.shape[3] // size
-        grid = windows.view(-1, across, size, size, width).transpose(1, 2).reshape(grid.shape)
+        grid = windows.reshape(-1, across, size, size, width).transpose(1, 2).reshape(grid.shape)
         if shift:
             grid = grid.roll((shift, shift), dims=(2, 3))
-        return grid[:, :, :rows, :columns]
+        return grid[:, :, :rows, :columns], token
 
     def _to_windows(self, grid: Tensor) -> Tensor:
         """Shift cyclically (Fig. 4); (batch, row, column, width) to (window, token, width)."""

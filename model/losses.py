@@ -1,11 +1,16 @@
-"""Eq. 14, on tokens and on the score that is pooled from them."""
+"""Eq. 14, and the two losses that the paper compares it with."""
+
+from collections.abc import Callable
+from typing import Literal
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from model.targets import ANOMALOUS, NORMAL, UNSCORED
+from model.mvvt import Logits
+from model.targets import ANOMALOUS, CROP, NORMAL, UNSCORED
 
+Loss = Literal["eq14", "cross-entropy", "mse"]
 TOP_TOKENS = 3
 POOLED_WEIGHT = 0.5
 _FAR_BELOW = -20.0
@@ -16,30 +21,48 @@ def pool(logits: Tensor) -> Tensor:
     return logits.flatten(-2).topk(TOP_TOKENS).values.mean(dim=-1)
 
 
-def view_loss(logits: Tensor, targets: Tensor, flagged: Tensor) -> Tensor:
-    """Cross-entropy of one output; `logits` and `targets` are (tile, row, column).
+def model_loss(logits: Logits, targets: Tensor, anomalous: Tensor, kind: Loss) -> Tensor:
+    """Eq. 14 has a term for each view; we add one for their sum, which is the output in use.
 
-    `flagged` marks the tiles that are taken to hold an anomaly which nobody drew.
+    The other two kinds have only that term. `targets` are (batch, row, column).
     """
-    anomalous, normal = targets == ANOMALOUS, targets == NORMAL
-    # Each class is averaged alone, since anomalous tokens are so few.
-    tokens = _mean(functional.softplus(-logits), anomalous)
-    tokens = tokens + _mean(functional.softplus(logits), normal)
-
-    # The pooled term trains what a frame is scored by, and bears on the worst false alarms.
-    holds_anomaly = anomalous.flatten(1).any(dim=1) | flagged
-    clean = (normal.flatten(1).sum(dim=1) >= TOP_TOKENS) & ~holds_anomaly
-    unscored = (targets == UNSCORED) & ~flagged.view(-1, 1, 1)
-    scores = pool(logits.masked_fill(unscored, _FAR_BELOW))
-    pooled = _mean(functional.softplus(-scores), holds_anomaly)
-    pooled = pooled + _mean(functional.softplus(scores), clean)
-    return tokens + POOLED_WEIGHT * pooled
-
-
-def model_loss(summed: Tensor, views: Tensor, targets: Tensor, flagged: Tensor) -> Tensor:
-    """Eq. 14, a loss for each view, plus the same for Eq. 13's output, which is the one in use."""
-    return torch.stack([view_loss(logits, targets, flagged) for logits in (*views, summed)]).sum()
+    readings = slice(None if kind == "eq14" else 1)
+    cost = _squared_error if kind == "mse" else functional.softplus
+    if logits.frames is not None:
+        wrongness = torch.where(anomalous, -1, 1) * logits.frames[readings, :, 0]
+        return cost(wrongness).mean(dim=1).sum()
+    loss = _token_loss(logits.tokens[readings, ..., 0], targets, cost)
+    if logits.tokens.shape[-1] > 1 and (targets == CROP).any():
+        crop = logits.tokens[0, ..., 1]
+        loss = (
+            loss
+            + _mean(cost(-crop), targets == CROP)
+            + _mean(cost(crop), (targets == NORMAL) | (targets == ANOMALOUS))
+        )
+    return loss
 
 
-def _mean(values: Tensor, where: Tensor) -> Tensor:
-    return (values * where).sum() / where.sum().clamp(min=1)
+def _token_loss(logits: Tensor, targets: Tensor, cost: Callable[[Tensor], Tensor]) -> Tensor:
+    anomalous, normal = targets == ANOMALOUS, (targets == NORMAL) | (targets == CROP)
+    counts = anomalous.sum(dim=(1, 2), keepdim=True)
+    # Each class is averaged alone, and a large anomaly must not drown the small ones.
+    tokens = _mean(cost(-logits), anomalous / counts.clamp(min=1).sqrt()) + _mean(
+        cost(logits), normal
+    )
+
+    # The pooled term bears on what a frame is scored by: its highest tokens.
+    holds_anomaly = counts.flatten() > 0
+    clean = (normal.sum(dim=(1, 2)) >= TOP_TOKENS) & ~holds_anomaly
+    scores = pool(logits.masked_fill(targets == UNSCORED, _FAR_BELOW))
+    return tokens + POOLED_WEIGHT * (
+        _mean(cost(-scores), holds_anomaly) + _mean(cost(scores), clean)
+    )
+
+
+def _squared_error(wrongness: Tensor) -> Tensor:
+    return wrongness.sigmoid().square()
+
+
+def _mean(values: Tensor, weights: Tensor) -> Tensor:
+    """Summed over the readings, which `weights` has no axis for."""
+    return (values * weights).sum() / weights.sum().clamp(min=1)

@@ -1,24 +1,43 @@
 """The Multi-View Vision Transformer (Eq. 1 and 9 to 13), on the tokens of a frozen trunk."""
 
 from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from model.attention import VIEWS, WindowAttention
+from model.attention import WindowAttention
+from model.tiling import TILE
 
 
 @dataclass(frozen=True)
 class Architecture:
-    """The defaults are the paper's MVVT_4_128_8."""
+    """Without `cross`, each view attends to itself alone.
 
-    layers: int = 4
+    A `class_token` brings a position embedding, and takes the whole frame as one tile.
+    """
+
+    layers: int = 2
     width: int = 128
     heads: int = 8
     window: int = 4
     mlp_ratio: int = 2
-    dropout: float = 0.1
+    views: Literal["both", "first", "second"] = "both"
+    cross: bool = True
+    class_token: bool = False
+    gelu_head: bool = True
+    outputs: int = 2
+
+
+PAPER = Architecture(layers=4, width=128, heads=8, class_token=True, gelu_head=False, outputs=1)
+
+
+class Logits(NamedTuple):
+    """Each has the summed views first (Eq. 13), and then each view alone (Eq. 14)."""
+
+    tokens: Tensor  # (reading, batch, row, column, output)
+    frames: Tensor | None  # (reading, batch, output), from the class token
 
 
 class Layer(nn.Module):
@@ -28,13 +47,23 @@ class Layer(nn.Module):
         super().__init__()
         width, hidden = architecture.width, architecture.width * architecture.mlp_ratio
         self.attention_norm = nn.LayerNorm(width)
-        self.attention = WindowAttention(width, architecture.heads, architecture.window, shift)
+        self.attention = WindowAttention(
+            width, architecture.heads, architecture.window, shift, cross=architecture.cross
+        )
         self.mlp_norm = nn.LayerNorm(width)
         self.mlp = nn.Sequential(nn.Linear(width, hidden), nn.GELU(), nn.Linear(hidden, width))
+        if not architecture.class_token:  # a layer starts by passing the trunk's tokens on
+            for last in (self.attention.attention.fc, self.mlp[-1]):
+                for parameter in last.parameters():
+                    nn.init.zeros_(parameter)
 
-    def forward(self, grid: Tensor) -> Tensor:
-        grid = self.attention(self.attention_norm(grid)) + grid
-        return self.mlp(self.mlp_norm(grid)) + grid
+    def forward(self, grid: Tensor, token: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        norm = self.attention_norm
+        attended, gathered = self.attention(norm(grid), None if token is None else norm(token))
+        return self._mlp(attended + grid), None if token is None else self._mlp(gathered + token)
+
+    def _mlp(self, tokens: Tensor) -> Tensor:
+        return self.mlp(self.mlp_norm(tokens)) + tokens
 
 
 class MVVT(nn.Module):
@@ -44,31 +73,37 @@ class MVVT(nn.Module):
         super().__init__()
         self.architecture = architecture
         width = architecture.width
-        # Eq. 1. The trunk has embedded patches and positions; each view has its own projection.
-        self.embeddings = nn.ModuleList(nn.Linear(trunk_width, width) for _ in range(VIEWS))
+        self.embeddings = nn.ModuleList(nn.Linear(trunk_width, width) for _ in range(2))  # Eq. 1
+        if architecture.class_token:
+            self.class_token = nn.Parameter(0.02 * torch.randn(2, 1, width))
+            self.positions = nn.Parameter(0.02 * torch.randn(TILE, TILE, width))
         shifts = (index % 2 * (architecture.window // 2) for index in range(architecture.layers))
-        self.layers = nn.Sequential(*(Layer(architecture, shift) for shift in shifts))
-        self.head = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 1))
+        self.layers = nn.ModuleList(Layer(architecture, shift) for shift in shifts)
+        self.head = nn.ModuleList([nn.LayerNorm(width), nn.Linear(width, architecture.outputs)])
 
-    def features(self, fine: Tensor, coarse: Tensor) -> Tensor:
+    def features(self, fine: Tensor, coarse: Tensor) -> tuple[Tensor, Tensor | None]:
         """Two (batch, row, column, trunk width) grids to (view, batch, row, column, width)."""
-        first, second = (
-            embed(self._drop_channels(tokens))
-            for embed, tokens in zip(self.embeddings, (fine, coarse), strict=True)
-        )
+        first, second = self.embeddings[0](fine), self.embeddings[1](coarse)
         # Eq. 7 takes token j to be the same ground in both views.
         second = functional.interpolate(
-            second.permute(0, 3, 1, 2), size=first.shape[1:3], mode="bilinear"
+            second.permute(0, 3, 1, 2), scale_factor=2, mode="bilinear"
         ).permute(0, 2, 3, 1)
-        return self.layers(torch.stack([first, second]))
+        views = {"both": [first, second], "first": [first], "second": [second]}
+        grid, token = torch.stack(views[self.architecture.views]), None
+        if self.architecture.class_token:
+            grid = grid + self.positions
+            token = self.class_token[: len(grid)].expand(-1, len(fine), -1)
+        for layer in self.layers:
+            grid, token = layer(grid, token)
+        return grid, token
 
-    def forward(self, fine: Tensor, coarse: Tensor) -> tuple[Tensor, Tensor]:
-        """Logits of the summed views (batch, row, column), and of each (view, batch, ...)."""
-        views = self.features(fine, coarse)
-        summed = self.head(views.sum(dim=0))  # Eq. 13
-        return summed.squeeze(-1), self.head(views).squeeze(-1)
+    def forward(self, fine: Tensor, coarse: Tensor) -> Logits:
+        grid, token = self.features(fine, coarse)
+        return Logits(self._read(grid), None if token is None else self._read(token))
 
-    def _drop_channels(self, tokens: Tensor) -> Tensor:
-        """Drop the same channels over a whole tile, or neighbours would fill them in."""
-        keep = tokens.new_ones(tokens.shape[0], 1, 1, tokens.shape[3])
-        return tokens * functional.dropout(keep, self.architecture.dropout, self.training)
+    def _read(self, views: Tensor) -> Tensor:
+        """Only training needs each view's own reading."""
+        summed = views.sum(dim=0, keepdim=True)  # Eq. 13
+        norm, linear = self.head
+        normed = norm(torch.cat([summed, views]) if self.training else summed)
+        return linear(functional.gelu(normed) if self.architecture.gelu_head else normed).float()

@@ -1,14 +1,17 @@
 """How a frame is cut up: into a grid of tokens, sections of that grid, and tiles of a section.
 
 Sizes and places are in fine tokens. They are all even, so that each coarse token covers exactly
-2 by 2 fine ones. A last tile or section steps back to overlap its neighbour: nothing is padded.
+2 by 2 fine ones. Nothing is padded: a length is shared out evenly among its tiles.
 """
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import torch
+from torch import Tensor
 
 TILE = 16
 SECTION = 3 * TILE
@@ -48,23 +51,43 @@ def token_grid(width: int, height: int, scale: float, patch: int) -> tuple[int, 
     return rows, columns
 
 
-def sections(rows: int, columns: int) -> list[Box]:
-    """The parts of a grid that are embedded, cached and scored as one."""
-    return _cut(rows, columns, SECTION)
+def cut(rows: int, columns: int, most: int, *, stepped: bool = False) -> list[Box]:
+    """A grid's sections, or a section's tiles, row by row, with sides of at most `most`.
 
+    `stepped` parts are whole instead of even, so the last steps back over its neighbour.
+    """
 
-def tiles(rows: int, columns: int) -> list[Box]:
-    """The parts of a section that go through the trunk."""
-    return _cut(rows, columns, TILE)
-
-
-def _cut(rows: int, columns: int, step: int) -> list[Box]:
     def spans(length: int) -> list[tuple[int, int]]:
-        starts = (min(start, length - TILE) for start in range(0, length, step))
-        return [(start, min(step, length - start)) for start in starts]
+        if stepped:
+            starts = (min(start, length - TILE) for start in range(0, length, most))
+            return [(start, min(most, length - start)) for start in starts]
+        count = math.ceil(length / most)
+        edges = (2 * (length // 2 * index // count) for index in range(count + 1))
+        return [(start, end - start) for start, end in itertools.pairwise(edges)]
 
     return [
         Box(top, left, height, width)
         for top, height in spans(rows)
         for left, width in spans(columns)
     ]
+
+
+def stitch(boxes: Sequence[Box], parts: Sequence[Tensor]) -> Tensor:
+    """Undo `cut` for (row, column, ...) tensors. Where two overlap, they are averaged."""
+    lines = []
+    for (top, rows), line in itertools.groupby(
+        zip(boxes, parts, strict=True), lambda each: (each[0].top, each[0].rows)
+    ):
+        lines.append((top, rows, _join([(box.left, box.columns, part) for box, part in line], 1)))
+    return _join(lines, 0)
+
+
+def _join(spans: Sequence[tuple[int, int, Tensor]], axis: int) -> Tensor:
+    joined = [spans[0][2]]
+    for (before, length, _), (start, size, part) in itertools.pairwise(spans):
+        if shared := before + length - start:
+            kept, under = joined.pop().split([length - shared, shared], axis)
+            over, part = part.split([shared, size - shared], axis)
+            joined += [kept, (under + over) / 2]
+        joined.append(part)
+    return torch.cat(joined, axis)

@@ -1,121 +1,136 @@
-"""Fits the MVVT to tiles drawn from a bank of embedded sections."""
+"""Fits one MVVT to a bank of embedded sections, and stops when held-out frames stop gaining."""
 
-from collections.abc import Callable, Iterator, Sequence
+import copy
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.optim import lr_scheduler
 
-from model.losses import model_loss, pool
-from model.mvvt import MVVT
-from model.targets import ANOMALOUS, UNSCORED, Targets
-from model.tiling import TILE, Box, tiles
-from model.trunk import Tokens
+from model.batches import Batch, TrainingFrame, draw_batch
+from model.device import Device
+from model.locator import locate
+from model.losses import Loss, model_loss
+from model.metrics import auroc
+from model.mvvt import MVVT, Architecture
+from model.targets import ANOMALOUS, UNSCORED
+from model.tiling import TILE
 
-BATCH = 16
-MIN_STEPS, MAX_STEPS = 150, 3000
-LEARNING_RATE = 1e-3
-WEIGHT_DECAY = 0.05
-AIM_AT_SHAPE = 0.8  # of the draws from a frame with shapes; the rest show its normal ground
-CANDIDATES = 9  # tiles scored anew in each draw from a frame that has only a flag
-
-
-@dataclass(frozen=True)
-class Section:
-    """One section in one orientation. `tokens` loads late, so a bank can exceed the memory."""
-
-    tokens: Callable[[], Tokens]
-    targets: Targets
+BATCH, CROP_SIDE = 32, 8
+MIN_STEPS, MAX_STEPS = 200, 2000
+LEARNING_RATE, WEIGHT_DECAY, CHANNEL_DROPOUT = 1e-3, 0.05, 0.1
+PAPER_BATCH, PAPER_RATE, PAPER_REDUCTION, PAPER_L2 = 16, 0.002, 0.2, 1e-4
+CHECKS, CHECK_BATCHES = 8, 4
+# A check is a setback when its error is this many times the best, and this many in a row end it.
+SETBACK, PATIENCE = 1.2, 3
 
 
 @dataclass(frozen=True)
-class TrainingFrame:
-    """`flagged` means anomalous with no shape to say where."""
+class Recipe:
+    """`members` are trained apart, from one start, and averaged. `steps` are for each."""
 
-    sections: Sequence[Section]
-    copies: int
-    flagged: bool
+    architecture: Architecture = Architecture()  # noqa: RUF009 (it is frozen)
+    loss: Loss = "eq14"
+    members: int = 5
+    steps: int | None = None
 
-
-Tile = tuple[Section, Box]
-
-
-def default_steps(copies: int) -> int:
-    """About ten draws of each training frame, within limits."""
-    return min(MAX_STEPS, max(MIN_STEPS, 10 * copies // BATCH))
+    def steps_for(self, copies: int) -> int:
+        """About sixteen draws of each copy, within limits."""
+        batch = PAPER_BATCH if self.architecture.class_token else BATCH
+        return self.steps or min(MAX_STEPS * BATCH // batch, max(MIN_STEPS, 16 * copies // batch))
 
 
-def fit(mvvt: MVVT, frames: Sequence[TrainingFrame], steps: int, seed: int) -> Iterator[float]:
-    """Train in place, and yield each step's loss. Frames are drawn in proportion to `copies`."""
-    random = np.random.default_rng(seed)
-    draws = np.repeat(np.arange(len(frames)), [frame.copies for frame in frames])
-    searches = {index: _Search(frame) for index, frame in enumerate(frames) if frame.flagged}
-    optimizer = torch.optim.AdamW(mvvt.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(
-        optimizer, LEARNING_RATE, steps + 1, pct_start=0.1, cycle_momentum=False
-    )
-    for _ in range(steps):
-        drawn = random.choice(draws, BATCH).tolist()
-        batch = [
-            searches[index].likeliest(mvvt)
-            if index in searches
-            else _draw_tile(frames[index], random)
-            for index in drawn
-        ]
-        fine, coarse, targets = _load(mvvt, batch)
-        flagged = torch.tensor([index in searches for index in drawn], device=targets.device)
-        targets[flagged] = UNSCORED
+class Step(NamedTuple):
+    loss: float
+    held_out_auroc: float | None = None
 
-        summed, views = mvvt.train()(fine, coarse)
-        loss = model_loss(summed, views, targets, flagged)
-        optimizer.zero_grad()
-        loss.backward()
-        torch.nn.utils.clip_grad_norm_(mvvt.parameters(), 1.0)
-        optimizer.step()
-        schedule.step()
-        yield loss.item()
+
+def fit(
+    mvvt: MVVT,
+    frames: Sequence[TrainingFrame],
+    held: Sequence[TrainingFrame],
+    steps: int,
+    seed: int | Sequence[int],
+    device: Device,
+    loss: Loss = "eq14",
+) -> Iterator[Step]:
+    """Train in place. The weights that remain are those of the last check without a setback."""
+    random, paper = np.random.default_rng(seed), mvvt.architecture.class_token
+    if not paper and any(frame.flagged for frame in [*frames, *held]):
+        frames, held = locate(frames, held, random, device)
+    size = (PAPER_BATCH, TILE) if paper else (BATCH, CROP_SIDE)
+    checks = [draw_batch(held, *size, random, device.place) for _ in range(CHECK_BATCHES) if held]
+    optimizer, schedule = paper_optimizer(mvvt) if paper else _optimizer(mvvt, steps)
+    best, setbacks, kept = 1.0, 0, None
+    for step in range(1, steps + 1):
+        batch = draw_batch(frames, *size, random, device.place)
+        views = (each if paper else _drop_channels(each, random) for each in batch[:2])
+        with device.autocast(training=True):
+            logits = mvvt.train()(*views)
+        value = model_loss(logits, batch.targets, batch.anomalous, loss)
+        descend(mvvt, optimizer, value)
+        if not paper:
+            schedule.step()
+
+        due = step * CHECKS // steps > (step - 1) * CHECKS // steps
+        found = _check(mvvt, checks) if due and checks else None
+        yield Step(value.item(), found)
+        if found is None:
+            continue
+        if isinstance(schedule, lr_scheduler.ReduceLROnPlateau):
+            schedule.step(1 - found)
+        if 1 - found <= SETBACK * best + 0.005 or step <= steps // 3:
+            best, setbacks, kept = min(best, 1 - found), 0, copy.deepcopy(mvvt.state_dict())
+        elif (setbacks := setbacks + 1) == PATIENCE:
+            break
+    if kept:
+        mvvt.load_state_dict(kept)
     mvvt.eval()
 
 
-def _draw_tile(frame: TrainingFrame, random: np.random.Generator) -> Tile:
-    """A tile at any even offset: around an anomalous token, or anywhere."""
-    marked = [section for section in frame.sections if (section.targets == ANOMALOUS).any()]
-    aim = bool(marked) and random.random() < AIM_AT_SHAPE
-    choices = marked if aim else frame.sections
-    section = choices[int(random.integers(len(choices)))]
-    shape = np.array(section.targets.shape)
-    token = (
-        random.choice(np.argwhere(section.targets == ANOMALOUS)) if aim else random.integers(shape)
+def average(members: Sequence[MVVT]) -> MVVT:
+    """Members with one start stay close, so their mean weights do as well as their mean scores."""
+    mean, states = copy.deepcopy(members[0]), [member.state_dict() for member in members]
+    mean.load_state_dict(
+        {name: torch.stack([state[name] for state in states]).mean(dim=0) for name in states[0]}
     )
-    corner = 2 * (token // 2 - random.integers(TILE // 2, size=2))
-    top, left = np.clip(corner, 0, shape - TILE).tolist()
-    return section, Box(top, left, TILE, TILE)
+    return mean
 
 
-class _Search:
-    """Finds the tile that sets a frame's score, which is all that a flag can train.
-
-    A large frame has too many tiles to score at each draw, so their last scores are kept, and
-    only the unseen and the highest are scored again.
-    """
-
-    def __init__(self, frame: TrainingFrame) -> None:
-        self._tiles = [(each, box) for each in frame.sections for box in tiles(*each.targets.shape)]
-        self._scores = np.full(len(self._tiles), np.inf)
-
-    @torch.no_grad()
-    def likeliest(self, mvvt: MVVT) -> Tile:
-        candidates = np.argsort(-self._scores, kind="stable")[:CANDIDATES]
-        fine, coarse, _ = _load(mvvt, [self._tiles[index] for index in candidates])
-        self._scores[candidates] = pool(mvvt.eval()(fine, coarse)[0]).cpu().numpy()
-        return self._tiles[int(np.where(np.isinf(self._scores), -np.inf, self._scores).argmax())]
+def descend(mvvt: MVVT, optimizer: torch.optim.Optimizer, loss: Tensor) -> None:
+    optimizer.zero_grad()
+    loss.backward()
+    torch.nn.utils.clip_grad_norm_(mvvt.parameters(), 1.0, foreach=loss.device.type != "mps")
+    optimizer.step()
 
 
-def _load(mvvt: MVVT, batch: Sequence[Tile]) -> tuple[Tensor, Tensor, Tensor]:
-    device = next(mvvt.parameters()).device
-    cut = [(*section.tokens().crop(box), section.targets[box.slices()]) for section, box in batch]
-    fine, coarse, targets = (
-        torch.from_numpy(np.stack(part)).to(device) for part in zip(*cut, strict=True)
+def paper_optimizer(mvvt: MVVT) -> tuple[torch.optim.Optimizer, lr_scheduler.ReduceLROnPlateau]:
+    optimizer = torch.optim.RMSprop(mvvt.parameters(), PAPER_RATE, weight_decay=PAPER_L2)
+    return optimizer, lr_scheduler.ReduceLROnPlateau(optimizer, factor=PAPER_REDUCTION, patience=1)
+
+
+def _optimizer(mvvt: MVVT, steps: int) -> tuple[torch.optim.Optimizer, lr_scheduler.LRScheduler]:
+    optimizer = torch.optim.AdamW(mvvt.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
+    return optimizer, lr_scheduler.OneCycleLR(
+        optimizer, LEARNING_RATE, steps + 11, pct_start=0.1, cycle_momentum=False
     )
-    return fine.float(), coarse.float(), targets
+
+
+def _drop_channels(tokens: Tensor, random: np.random.Generator) -> Tensor:
+    """Drop the same channels over a whole crop, or neighbours would fill them in."""
+    keep = random.random((len(tokens), 1, 1, tokens.shape[3])) >= CHANNEL_DROPOUT
+    return tokens.mul_(torch.from_numpy(keep).to(tokens) / (1 - CHANNEL_DROPOUT))
+
+
+@torch.no_grad()
+def _check(mvvt: MVVT, batches: Sequence[Batch]) -> float | None:
+    truth, scores = [], []
+    for batch in batches:
+        tokens, frames = mvvt.eval()(batch.fine, batch.coarse)
+        scored = batch.targets != UNSCORED
+        truth.append(batch.targets[scored] == ANOMALOUS if frames is None else batch.anomalous)
+        scores.append(tokens[0, ..., 0][scored] if frames is None else frames[0, :, 0])
+    return auroc(torch.cat(truth).cpu(), torch.cat(scores).cpu())

@@ -1,16 +1,22 @@
 """The frozen, pre-trained timm network that stands in for the patch embedding of Eq. 1."""
 
-from typing import NamedTuple
+import hashlib
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
-import cv2
 import numpy as np
-import timm
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
+from torch.nn import functional
 
 from model.device import Device
-from model.tiling import Box, tiles
+from model.tiling import TILE, Box, cut, stitch
+
+PATCHES = "patches"  # names no network: the tokens are the pixels, as in the paper
+Pictures = Sequence[Tensor]  # a section's (y, x, RGB), and any second camera's at half the size
 
 
 class Tokens(NamedTuple):
@@ -23,53 +29,149 @@ class Tokens(NamedTuple):
         return Tokens(self.fine[box.slices()], self.coarse[box.slices(0.5)])
 
 
+@dataclass(frozen=True)
+class TrunkChoice:
+    """`taps` are the depths, as shares, whose tokens are joined. `stepped` is as in `cut`."""
+
+    name: str
+    taps: tuple[float, ...] = (0.75, 1.0)
+    stepped: bool = False
+
+
 class Trunk(nn.Module):
-    """Any timm vision transformer that takes pictures of varying size."""
+    """As it is, it only cuts pixels into patches. Call `prepare` once the weights are in."""
 
     mean: Tensor
     std: Tensor
 
-    def __init__(self, name: str, device: Device, *, pretrained: bool) -> None:
+    def __init__(self, choice: TrunkChoice, device: Device) -> None:
         super().__init__()
-        self.name = name
-        self.device = device
-        self.network = timm.create_model(
-            name, pretrained=pretrained, num_classes=0, dynamic_img_size=True
-        )
-        self.patch: int = self.network.patch_embed.patch_size[0]
-        self.width: int = self.network.num_features
-        for statistic in ("mean", "std"):
-            self.register_buffer(
-                statistic, 255 * torch.tensor(self.network.pretrained_cfg[statistic])
-            )
-        self.requires_grad_(False).eval().to(device.kind)
+        self.choice, self.device = choice, replace(device, int8=False)
+        self.patch = 14
+        self.width = 3 * self.patch**2
+        self.identity = PATCHES  # all that the tokens depend on, besides the pixels
+        self.register_buffer("mean", torch.full((3,), 128.0))
+        self.register_buffer("std", torch.full((3,), 64.0))
+
+    def prepare(self) -> None:
+        self.requires_grad_(False).eval().to(self.device.place)
 
     @torch.inference_mode()
-    def embed(self, pixels: NDArray[np.uint8], second: NDArray[np.uint8] | None = None) -> Tokens:
-        """Embed a section's RGB pixels tile by tile, and its second view whole.
+    def embed(self, sections: Sequence[Sequence[NDArray[np.uint8]]]) -> list[Tokens]:
+        place = self.device.place
+        found = self([[torch.tensor(view, device=place) for view in each] for each in sections])
+        return [Tokens(*(view.half().cpu().numpy() for view in views)) for views in found]
 
-        That view has half the size. With one camera it is the same pixels at half the scale.
+    def forward(self, sections: Sequence[Pictures]) -> list[tuple[Tensor, Tensor]]:
+        """Embed each section tile by tile, and its second view whole.
+
+        With one camera, that view is the same pixels at half the scale.
         """
-        rows, columns = (side // self.patch for side in pixels.shape[:2])
-        boxes = tiles(rows, columns)
-        embedded = self._tokens(np.stack([pixels[box.slices(self.patch)] for box in boxes]))
-        total = embedded.new_zeros(rows, columns, self.width)
-        count = embedded.new_zeros(rows, columns, 1)
-        for box, tokens in zip(boxes, embedded, strict=True):
-            total[box.slices()] += tokens
-            count[box.slices()] += 1
-        halved = (
-            cv2.resize(pixels, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-            if second is None
-            else second
-        )
-        views = total / count, self._tokens(np.stack([halved]))[0]
-        return Tokens(*(view.half().cpu().numpy() for view in views))
+        pictures, cuts = [], []
+        for pixels, *second in sections:
+            rows, columns = (int(side) // self.patch for side in pixels.shape[:2])
+            cuts.append(cut(rows, columns, TILE, stepped=self.choice.stepped))
+            pixels = pixels.permute(2, 0, 1).float()
+            pictures += [pixels[:, *box.slices(self.patch)] for box in cuts[-1]]
+            pictures += [view.permute(2, 0, 1).float() for view in second] or [_halved(pixels)]
+        tokens = iter(self._each(pictures))
+        return [(stitch(boxes, [next(tokens) for _ in boxes]), next(tokens)) for boxes in cuts]
 
-    def _tokens(self, pictures: NDArray[np.generic]) -> Tensor:
-        """(picture, y, x, RGB) to (picture, row, column, channel)."""
-        batch = (torch.from_numpy(pictures).to(self.device.kind) - self.mean) / self.std
+    def _each(self, pictures: Sequence[Tensor]) -> list[Tensor]:
+        """Pictures of one size go through as a batch."""
+        alike, found = defaultdict(list), dict[int, Tensor]()
+        for index, picture in enumerate(pictures):
+            alike[int(picture.shape[1]), int(picture.shape[2])].append(index)
+        for (height, width), indices in alike.items():
+            batch = torch.stack([pictures[index] for index in indices])
+            batch = (batch - self.mean.view(3, 1, 1)) / self.std.view(3, 1, 1)
+            tokens = self._tokens(batch, height // self.patch, width // self.patch)
+            found |= zip(indices, tokens.float().unbind(), strict=True)
+        return [found[index] for index in range(len(pictures))]
+
+    def _tokens(self, batch: Tensor, rows: int, columns: int) -> Tensor:
+        """(picture, RGB, y, x) to (picture, row, column, channel)."""
+        patches = batch.reshape(-1, 3, rows, self.patch, columns, self.patch)
+        return patches.permute(0, 2, 4, 1, 3, 5).flatten(3)
+
+
+class TimmTrunk(Trunk):
+    """Any timm vision transformer that takes pictures of varying size.
+
+    `weights` is a file, or whether to download them.
+    """
+
+    def __init__(self, choice: TrunkChoice, device: Device, weights: str | bool) -> None:
+        import timm  # seconds to load
+
+        super().__init__(choice, device)
+        self.network = network = timm.create_model(
+            choice.name,
+            pretrained=bool(weights),
+            pretrained_cfg_overlay={"file": weights} if isinstance(weights, str) else None,
+            num_classes=0,
+            dynamic_img_size=True,
+        )
+        self.patch = network.patch_embed.patch_size[0]
+        self.width = network.num_features * len(choice.taps)
+        self.mean, self.std = (
+            255 * torch.tensor(network.pretrained_cfg[statistic]) for statistic in ("mean", "std")
+        )
+        self._taps = [round(share * len(network.blocks)) - 1 for share in choice.taps]
+        self._plain = type(network) is timm.models.VisionTransformer
+        self.device = replace(device, int8=device.int8 and self._plain)
+        self._positions: dict[tuple[int, int], Tensor] = {}
+
+    def prepare(self) -> None:
+        weights = hashlib.sha256(str(self._taps).encode())
+        for tensor in self.state_dict().values():
+            weights.update(tensor.flatten()[:1024].numpy().tobytes())
+        name = weights.hexdigest()[:20]
+        self.identity = f"{name} {self.device} {self.choice.stepped}"
+        super().prepare()
+        blocks = _Blocks(self.network, self._taps).eval()
+        self._blocks: Callable[[Tensor], Tensor] = blocks.forward  # no second copy in the weights
+        if self.device.int8:
+            from model.onnx_graphs import int8_blocks
+
+            self._blocks = int8_blocks(blocks, self.network.num_features, name)
+
+    def _position(self, rows: int, columns: int) -> Tensor:
+        """The class tokens and position embeddings, which timm would resample for each batch."""
+        if (rows, columns) not in self._positions:
+            empty = self.mean.new_zeros(1, rows, columns, self.network.num_features)
+            self._positions[rows, columns] = self.network._pos_embed(empty)
+        return self._positions[rows, columns]
+
+    def _tokens(self, batch: Tensor, rows: int, columns: int) -> Tensor:
+        network = self.network
+        if not self._plain:
+            with self.device.autocast():
+                taps = network.forward_intermediates(
+                    batch, self._taps, norm=True, output_fmt="NLC", intermediates_only=True
+                )
+            return torch.cat(taps, dim=-1).unflatten(1, (rows, columns))
+        prefix = network.num_prefix_tokens
+        patches = functional.pad(network.patch_embed(batch).flatten(1, 2), (0, 0, prefix, 0))
+        sequence = patches + self._position(rows, columns)
         with self.device.autocast():
-            tokens = self.network.forward_features(batch.permute(0, 3, 1, 2))
-        rows = pictures.shape[1] // self.patch
-        return tokens[:, self.network.num_prefix_tokens :].float().unflatten(1, (rows, -1))
+            return self._blocks(sequence)[:, prefix:].reshape(-1, rows, columns, self.width)
+
+
+class _Blocks(nn.Module):
+    """The part of a plain vision transformer that does not depend on the picture's shape."""
+
+    def __init__(self, network: Any, taps: Sequence[int]) -> None:
+        super().__init__()
+        self.network, self.taps = network, taps
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        tokens, tapped = self.network.norm_pre(tokens), []
+        for depth, block in enumerate(self.network.blocks):
+            tokens = block(tokens)
+            tapped += [self.network.norm(tokens)] if depth in self.taps else []
+        return torch.cat(tapped, dim=-1)
+
+
+def _halved(pixels: Tensor) -> Tensor:
+    return (functional.avg_pool2d(pixels[None], 2)[0] + 0.5).floor()

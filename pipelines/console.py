@@ -1,5 +1,6 @@
 """The terminal: plain messages, progress, and errors without a traceback."""
 
+import os
 import re
 import sys
 import time
@@ -21,8 +22,13 @@ def say(text: str, stream: TextIO | None = None) -> None:
     print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
 
 
+def is_follower() -> bool:
+    """Under torchrun, the first process speaks for all."""
+    return os.getenv("RANK", "0") != "0" and "WORLD_SIZE" in os.environ
+
+
 def track(items: Iterable[T], title: str, total: int) -> Iterable[T]:
-    if not total:
+    if not total or is_follower():
         return items
     return _bar(items, title, total) if sys.stderr.isatty() else _lines(items, title, total)
 

@@ -4,37 +4,40 @@ These models only point at labels, and give no figures. So, unlike a run, they l
 frames of the same flight, which makes them much better judges of it.
 """
 
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 import torch
-from msgspec.structs import replace
+from scipy.special import logit
 from sklearn.linear_model import LogisticRegression
 
 from curation.coco import Frame
 from curation.errors import BadFileError
 from curation.files import digest, replacing, write_json
-from curation.flags import Flag, by_frame, exclusion
 from curation.orientations import UPRIGHT, orientations_for
 from curation.parallel import Track
 from curation.suspects import Opinions, heat_map_file, opinions_file
-from model.detector import token_logits
-from model.losses import pool
+from model.detector import Detector, score_of
 from model.mvvt import MVVT, Architecture
-from model.trainer import default_steps, fit
-from pipelines.bank import Example, fill_bank, plan_bank
-from pipelines.embedding import Embedder
-from pipelines.predicting import load_detector
+from model.trainer import Recipe, fit
+from pipelines.bank import Bank, Wish
+from pipelines.embedding import Embedder, Sizing
+from pipelines.examples import Example, examples_of, registered
+from pipelines.reviewing import Screened
 from pipelines.runs import Run
+from pipelines.splitting import usable_frames
+from pipelines.team import Team, lanes, side_by_side
 from pipelines.token_cache import TokenCache
+from pipelines.weights import load_run
 from pipelines.workspace import Workspace
 
 FOLDS = 5
-# Without attention layers a step costs a fifteenth, and more steps gain more than layers do.
+# Without attention layers a step costs far less, and more steps gain more than layers do.
 JUDGE = Architecture(layers=0)
-MORE_STEPS = 4
+MORE_STEPS = 2
 
 
 @dataclass(frozen=True)
@@ -46,75 +49,68 @@ class CrossCheck:
 def cross_check(
     workspace: Workspace,
     run: Run,
-    flags: Sequence[Flag],
-    duplicates: Sequence[Sequence[str]],
+    screened: Screened,
     track: Track,
     report: Callable[[object], None],
 ) -> None:
     """Store the opinions and heat maps in the cache. The run gives the trunk and the scale."""
-    settings, trunk = run.settings, load_detector(run, "auto").trunk
-    cache = TokenCache(workspace.cache_folder / "tokens", settings.cache_gb * 1e9, trunk.width)
-    embedder = Embedder(trunk, settings.scale, workspace.views(), strict=False, cache=cache)
-    examples = _examples(workspace, run, flags, embedder)
-    folds = _folds([example.frame for example in examples], duplicates)
-    if len({example.frame.anomalous for example in examples}) < 2 or len({*folds.values()}) < 2:
+    settings, views, (frames, _) = (
+        run.settings,
+        workspace.views(),
+        usable_frames(workspace, screened),
+    )
+    folds = _folds(frames, screened.duplicates)
+    if len({frame.anomalous for frame in frames}) < 2 or len({*folds.values()}) < 2:
         return
-    report(CrossCheck(run.folder.name, len(examples)))
+    report(CrossCheck(run.folder.name, len(frames)))
+    trunk = load_run(run).detector.trunk
+    examples = examples_of(
+        workspace.coco, registered(workspace, views, frames, track), [""] * len(frames)
+    )
+    cache = TokenCache(workspace.cache_folder / "tokens", settings.cache_gb * 1e9, trunk.width)
+    embedder = Embedder(trunk, Sizing(settings.scale, settings.resolutions), views, cache=cache)
+    wishes = [_wish(example, run, embedder, cache) for example in examples]
+    bank = Bank(wishes, examples, embedder, cache, settings.split.seed)
+    banked = bank.fill(Team(), track)
 
-    plan = plan_bank(examples, settings.seed, embedder, cache)
-    bank = fill_bank(examples, plan, embedder, cache, track)
-    banked = [example.frame.id for example in examples if example.frame.id in plan]
     torch.manual_seed(settings.seed)
-    judges = [MVVT(trunk.width, JUDGE).to(trunk.device.kind) for _ in range(FOLDS)]
-    steps = MORE_STEPS * default_steps(len(bank))
-    for fold, judge in enumerate(judges):
-        others = [each for each, id in zip(bank, banked, strict=True) if folds[id] != fold]
-        list(track(fit(judge, others, steps, settings.seed), f"Model {fold + 1} of {FOLDS}", steps))
+    judges = [Detector(trunk, MVVT(trunk.width, JUDGE)) for _ in range(FOLDS)]
+    steps = MORE_STEPS * Recipe().steps_for(len(banked))
+    jobs = [
+        fit(judge.mvvt, others, [], steps, settings.seed, trunk.device)
+        for fold, judge in enumerate(judges)
+        if (others := [each for id, each in banked.items() if folds[id] != fold])
+    ]
+    deque(
+        track(side_by_side(jobs, lanes(trunk.device)), "Training judges", FOLDS * steps), maxlen=0
+    )
 
-    jobs = [embedder.whole(example.frame, example.orientations[0]) for example in examples]
-    scored = {}
-    for (frame, tokens), (_, pieces) in zip(
-        track(embedder.embed(jobs), "Judging labels", len(jobs)), jobs, strict=True
-    ):
-        if isinstance(tokens, BadFileError):
-            continue
-        heat, highest = np.zeros(embedder.grid(frame), np.uint8), -np.inf
-        for piece, own in zip(pieces, tokens, strict=True):
-            logits = token_logits(judges[folds[frame.id]], own)
-            heat[piece.box.slices()] = piece.orientation.inverse().of_pixels(
-                255 * logits.sigmoid().numpy()
-            )
-            highest = max(highest, pool(logits).item())
-        heat[heat < 128] = 0  # which the App leaves clear
+    def judge(example: Example) -> float:
+        frame = example.frame
+        [heat] = embedder.heats(frame, bank.whole(example), [judges[folds[frame.id]]])
+        shown = np.where(heat < 0.5, 0, 255 * heat).astype(np.uint8)  # the App leaves 0 clear
         with replacing(heat_map_file(workspace.cache_folder, frame), durable=False) as temporary:
-            temporary.write_bytes(cv2.imencode(".png", heat)[1].tobytes())
-        scored[frame.file_name] = frame, highest
+            temporary.write_bytes(cv2.imencode(".png", shown)[1].tobytes())
+        return logit(np.clip(score_of(heat), 1e-6, 1 - 1e-6))
 
+    results = track(embedder.each(judge, examples), "Judging labels", len(examples))
+    scored = [
+        (each.frame, [score]) for each, score in results if not isinstance(score, BadFileError)
+    ]
     # Raw scores lean towards "anomalous", and the two kinds of doubt must rank on one scale.
-    scores = [[score] for _, score in scored.values()]
-    calibrated = LogisticRegression().fit(scores, [frame.anomalous for frame, _ in scored.values()])
-    fingerprints = [frame.fingerprint for frame, _ in scored.values()]
+    scores = [score for _, score in scored]
+    calibrated = LogisticRegression().fit(scores, [frame.anomalous for frame, _ in scored])
+    fingerprints = [frame.fingerprint for frame, _ in scored]
     chances = dict(zip(fingerprints, calibrated.predict_proba(scores)[:, 1].tolist(), strict=True))
     write_json(opinions_file(workspace.cache_folder), Opinions(settings.created, chances))
 
 
-def _examples(
-    workspace: Workspace, run: Run, flags: Sequence[Flag], embedder: Embedder
-) -> list[Example]:
-    """Every usable frame, in the orientation that the run has cached if there is one."""
-    decisions, own_flags = workspace.decisions(), by_frame(flags)
-    shapes, split, examples = workspace.coco.annotations_by_frame(), run.settings.split, []
-    for frame in workspace.coco.images:
-        decision = decisions[frame.file_name]
-        unpaired = workspace.settings.second_view and not frame.second_view
-        if unpaired or exclusion(frame, own_flags[frame.file_name], decision):
-            continue
-        frame = replace(frame, anomalous=decision.anomalous(frame))
-        anomalies = [each for each in shapes[frame.id] if each.anomaly and frame.anomalous]
-        [turned] = orientations_for(frame.fingerprint, 1, split.augment, split.seed)
-        cached = embedder.has(embedder.whole(frame, turned))
-        examples.append(Example(frame, anomalies, 1, [turned if cached else UPRIGHT]))
-    return examples
+def _wish(example: Example, run: Run, embedder: Embedder, cache: TokenCache) -> Wish:
+    """In the orientation that the run has cached, if there is one."""
+    frame, split = example.frame, run.settings.split
+    [turned] = orientations_for(frame.fingerprint, 1, split.augment, split.seed)
+    cached = any(map(cache.has, embedder.keys(frame, embedder.whole(frame, turned))))
+    return Wish(example, [turned if cached and not turned.degrees else UPRIGHT])
 
 
 def _folds(frames: Sequence[Frame], duplicates: Sequence[Sequence[str]]) -> dict[int, int]:

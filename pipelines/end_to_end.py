@@ -8,12 +8,16 @@ from curation.errors import UserError
 from curation.orientations import parse_augment
 from curation.parallel import Track, untracked
 from curation.sources import Unlabelled
+from curation.splits.balancing import Balance
 from pipelines import defaults, survey
+from pipelines.choices import Choices
 from pipelines.importing import import_labelme
-from pipelines.predicting import Predicted, predict
+from pipelines.predicting import predict
+from pipelines.publishing import Predicted
 from pipelines.reviewing import review_outliers
+from pipelines.runs import new_run_folder
 from pipelines.splitting import build_split
-from pipelines.training import Trained, check_options, train
+from pipelines.training import Trained, train
 from pipelines.workspace import StrPath, Workspace
 
 
@@ -44,19 +48,27 @@ def run(
     group_by: str = "auto",
     test: Sequence[str] = (),
     balance: str = "over",
+    ratio: float = 1.0,
     augment: str = "all",
     seed: int = 0,
     name: str | None = None,
+    preset: str = "default",
     target_sensitivity: float = defaults.TARGET_SENSITIVITY,
     trunk: str = defaults.TRUNK,
+    trunk_weights: StrPath | None = None,
     scale: float | None = None,
     steps: int | None = None,
     device: str = "auto",
+    cache_gb: float = defaults.CACHE_GB,
     track: Track = untracked,
     report: Callable[[object], None] = lambda summary: None,
 ) -> Trained:
     """Import, screen, split and train. `report` is given each step's summary as it ends."""
-    check_options(Workspace(workspace), name, target_sensitivity, scale)
+    new_run_folder(Workspace(workspace), name)
+    Choices(
+        preset, target_sensitivity, None, trunk, trunk_weights, scale, steps, device
+    )  # checks them
+    Balance(balance, ratio)
     parse_augment(augment)
     imported = import_labelme(
         source,
@@ -76,6 +88,7 @@ def run(
             group_by=group_by,
             test=test,
             balance=balance,
+            ratio=ratio,
             augment=augment,
             seed=seed,
             track=track,
@@ -84,6 +97,9 @@ def run(
     return train(
         workspace,
         name=name,
+        preset=preset,
+        trunk_weights=trunk_weights,
+        cache_gb=cache_gb,
         target_sensitivity=target_sensitivity,
         trunk=trunk,
         scale=scale,

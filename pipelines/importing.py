@@ -108,7 +108,9 @@ def import_coco(
     return import_into(opened, with_last_rules(opened, given, unlabelled, forget_rules), track)
 
 
-def import_into(workspace: Workspace, settings: Settings, track: Track) -> Imported:
+def import_into(
+    workspace: Workspace, settings: Settings, track: Track, *, labels_may_be_absent: bool = False
+) -> Imported:
     """Nothing is written until every reason to refuse has been ruled out."""
     check_rules(workspace, settings)
     had_import = workspace.exists() and workspace.coco_file.exists()
@@ -125,7 +127,7 @@ def import_into(workspace: Workspace, settings: Settings, track: Track) -> Impor
     candidates = gather(inventory)
     _require_related(workspace, previous, candidates)
 
-    rules = _label_rules(candidates, inventory)
+    rules = _label_rules(candidates, inventory, labels_may_be_absent)
     coco, changes = carry_over(
         previous, [assemble(each, rules) for each in candidates], rules.spellings
     )
@@ -198,10 +200,16 @@ def _require_related(workspace: Workspace, previous: Coco, candidates: list[Cand
         )
 
 
-def _label_rules(candidates: list[Candidate], inventory: Inventory) -> LabelRules:
+def _label_rules(
+    candidates: list[Candidate], inventory: Inventory, may_be_absent: bool
+) -> LabelRules:
     drawings = [drawing for each in candidates for drawing in each.drawings.values()]
     try:
-        return label_rules(drawings, inventory.sources.anomaly_labels if drawings else [])
+        return label_rules(
+            drawings,
+            inventory.sources.anomaly_labels if drawings else [],
+            may_be_absent=may_be_absent,
+        )
     except UserError as error:  # no log will be written, and the label may be in a skipped file
         skipped = [each for each in inventory.log if each.action == SKIPPED]
         for path, _, detail, _ in (each for each in skipped if each.path in inventory.labels):

@@ -1,44 +1,24 @@
 """`curate predict`."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+import threading
+from collections import deque
+from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
 
-import msgspec
-import safetensors.torch
-
-from curation.coco import Frame, Picture
-from curation.errors import BadFileError, UserError
-from curation.files import list_folder
-from curation.images import read_header
-from curation.pairs import second_views
+from curation.errors import UserError
+from curation.files import digest
 from curation.parallel import Track, untracked
-from curation.sources import is_image
-from curation.tables import write_table
-from curation.views import Views
-from model.detector import Detector
-from model.mvvt import Architecture
 from pipelines import defaults
-from pipelines.embedding import Embedder, Job, open_trunk
-from pipelines.runs import WEIGHTS, Run, find_run
+from pipelines.app import run_app
+from pipelines.findings import Journal, OutFolder
+from pipelines.flight import Flight
+from pipelines.publishing import Predicted
+from pipelines.runs import SETTINGS, find_run
+from pipelines.scoring import Scorer, arrivals_in
+from pipelines.team import Team
+from pipelines.watching import watch_flight
+from pipelines.weights import load_run, require_same_views
 from pipelines.workspace import StrPath, Workspace
-
-
-class Prediction(NamedTuple):
-    """A frame that could not be scored has a `problem`, and no score or verdict."""
-
-    file_name: str
-    score: float | None = None
-    anomalous: bool | None = None
-    problem: str = ""
-
-
-@dataclass(frozen=True)
-class Predicted:
-    run: Run
-    file: Path
-    predictions: list[Prediction]
 
 
 def predict(
@@ -48,80 +28,72 @@ def predict(
     *,
     run: StrPath | None = None,
     second_view: StrPath | None = None,
+    watch: bool = False,
+    labelme: bool = False,
+    app: bool = False,
+    port: int | None = None,
+    rescale: bool = True,
     keep_corrupt: bool = False,
     device: str = "auto",
+    precision: str = "auto",
+    stop: threading.Event | None = None,
     track: Track = untracked,
+    report: Callable[[object], None] = lambda progress: None,
 ) -> Predicted:
-    """Score every image below a folder, and write predictions.csv in `out`."""
-    found = find_run(Workspace(workspace), run)
-    settings = found.settings
-    if settings.second_view != (second_view is not None):
+    """Score every image below a folder, and write the table, heat maps, map files and page in `out`.
+
+    Frames that `out` has from the same run are not scored again. With `watch`, it goes on until
+    Ctrl-C or until `stop` is set, and `report` is given a `Watching` at each update.
+    """
+    found, team = find_run(Workspace(workspace), run), Team()
+    require_same_views(found, second_view is not None)
+    if watch and (keep_corrupt or team.size > 1):
         raise UserError(
-            f"{found.folder} was trained with a second view: name its folder with --second-view."
-            if settings.second_view
-            else f"{found.folder} was trained on one camera: leave --second-view out."
+            "--watch cannot tell a damaged file from a half-written one, so it has no --keep-corrupt."
+            if keep_corrupt
+            else "--watch runs in one process. Start one for each folder, without torchrun."
         )
+    source, results = Path(folder).expanduser(), OutFolder(Path(out).expanduser())
     second = Path(second_view).expanduser() if second_view else None
-    views = Views(
-        Path(folder).expanduser(), second, settings.value_ranges, settings.second_value_ranges
-    )
-    listing = list_folder(views.folder, skip=[second] if second else [])
-    names = list(filter(is_image, listing.files))
-    if not names:
+    if (results.folder / SETTINGS).exists():
+        raise UserError(
+            f"--out {out} holds a run, whose report would be lost. Name another folder."
+        )
+    if not arrivals_in(source, second, results) and not watch:
         raise UserError(f"{folder} holds no image.")
-    partners = (
-        second_views(names, filter(is_image, list_folder(second, [views.folder]).files))
-        if second
-        else {}
-    )
-    file = Path(out).expanduser() / "predictions.csv"
-    file.parent.mkdir(parents=True, exist_ok=True)
+    results.folder.mkdir(parents=True, exist_ok=True)
 
-    detector = load_detector(found, device)
-    embedder = Embedder(detector.trunk, settings.scale, views, strict=not keep_corrupt)
-    results = {
-        name: Prediction(name, problem=why) for name, why in listing.unreadable_folders.items()
-    }
-
-    def jobs() -> Iterator[Job]:
-        for name in track(names, "Scoring frames", len(names)):
-            results[name] = Prediction(name)  # holds its place in the order
-            try:
-                yield embedder.whole(_frame(views, name, partners.get(name, [])))
-            except BadFileError as error:
-                results[name] = Prediction(name, problem=str(error))
-
-    for frame, tokens in embedder.embed(jobs()):
-        if isinstance(tokens, BadFileError):
-            results[frame.file_name] = Prediction(frame.file_name, problem=str(tokens))
+    with team.sole_use(results.folder):
+        loaded = load_run(found, device, precision)
+        embedder = loaded.embedder(source, second, strict=not keep_corrupt, rescale=rescale)
+        folders = [ascii(each and each.resolve()) for each in (source, second)]
+        identity = digest([found.settings, embedder.trunk.identity, folders, keep_corrupt, rescale])
+        journal = Journal(results, team.once(lambda: identity), team.rank)
+        team.once(journal.clear_others)
+        flight = Flight(Scorer(loaded, embedder, results), journal, labelme=labelme)
+        if watch:
+            predicted = watch_flight(flight, stop or threading.Event(), report)
         else:
-            score = detector.score(tokens)
-            results[frame.file_name] = Prediction(
-                frame.file_name, score, score >= settings.threshold
-            )
-    write_table(file, Prediction._fields, results.values())
-    if all(each.problem for each in results.values()):
-        raise UserError(f"No frame could be scored. {file} gives the reason for each.")
-    return Predicted(found, file, list(results.values()))
+            predicted = _score_all(flight, results, team, track)
+    if not watch and all(each.problem for each in predicted.predictions):
+        raise UserError(f"No frame could be scored. {predicted.file} gives the reason for each.")
+    if app and team.leads:
+        report(predicted)
+        run_app(
+            "predictions_app", port, str(source), str(results.folder), str(found.folder.resolve())
+        )
+    return predicted
 
 
-def load_detector(run: Run, device: str) -> Detector:
-    """The trunk's weights are in the run too, so nothing is downloaded."""
-    trunk = open_trunk(run.settings.trunk, device, pretrained=False)
-    detector = Detector(trunk, msgspec.convert(run.settings.architecture, Architecture))
-    try:
-        detector.load_state_dict(safetensors.torch.load_file(run.folder / WEIGHTS))
-    except (OSError, RuntimeError, safetensors.SafetensorError) as error:
-        raise UserError(f"{run.folder / WEIGHTS} cannot be loaded: {error}") from error
-    return detector
-
-
-def _frame(views: Views, name: str, partners: list[str]) -> Frame:
-    header = read_header(views.folder / name)
-    frame = Frame(name, *header.size_wh, header.fingerprint, id=0, anomalous=None)
-    if views.second_folder:
-        if len(partners) != 1:
-            raise BadFileError("missing_second_view", f"{len(partners)} second views have its name")
-        second = read_header(views.second_folder / partners[0])
-        frame.second_view = Picture(partners[0], *second.size_wh, second.fingerprint)
-    return frame
+def _score_all(flight: Flight, out: OutFolder, team: Team, track: Track) -> Predicted:
+    arrivals = team.once(flight.arrivals)
+    own = team.share(
+        team.once(lambda: [each for each in arrivals if each.key not in flight.findings])
+    )
+    deque(track(flight.score(own), "Scoring frames", len(own)), maxlen=0)
+    team.wait()
+    if team.size > 1:
+        flight.take_in_other_processes()
+    for name in {name for name, _ in flight.findings} - {each.file_name for each in arrivals}:
+        out.heat_map(name).unlink(missing_ok=True)
+    return team.once(lambda: flight.publish(flight.findings[each.key] for each in arrivals))

@@ -2,8 +2,6 @@
 
 import os
 import sys
-import threading
-import webbrowser
 from contextlib import suppress
 from typing import Any
 
@@ -13,6 +11,7 @@ from curation.errors import UserError
 from curation.parallel import untracked
 from curation.previews import make_previews
 from curation.review_sync import sync, unsaved_tags
+from pipelines.app import invite, parent_has_gone
 from pipelines.console import run_politely, say, track
 from pipelines.reviewing import screen
 from pipelines.workspace import Workspace
@@ -21,13 +20,7 @@ SYNC_SECONDS = 0.5
 
 
 def serve(workspace: Workspace, port: int, all_frames: bool) -> None:
-    stop = threading.Event()
-
-    def wait_for_parent() -> None:
-        os.read(sys.stdin.fileno(), 1)
-        stop.set()
-
-    threading.Thread(target=wait_for_parent, daemon=True).start()
+    stop = parent_has_gone()
     screened, cache = screen(workspace, untracked), workspace.cache_folder.resolve()
     coco = workspace.coco
     if not all_frames:
@@ -49,7 +42,11 @@ def serve(workspace: Workspace, port: int, all_frames: bool) -> None:
         )
         session = fiftyone.launch_app(start, address=LOOPBACK, port=port, remote=True)
         try:
-            _invite(port)
+            invite(port)
+            say(
+                "Select frames or open one. The buttons at the top right are keep, drop, N for "
+                "normal,\nA for anomalous, and undo. Each click is saved to decisions.csv at once."
+            )
             problem = ""
             while not stop.wait(SYNC_SECONDS):
                 problem = _sync(dataset, problem)
@@ -81,17 +78,5 @@ def _rescue(dataset: Any, workspace: Workspace) -> None:
         raise UserError(f"The last tags are in {spare}; copy its rows over.")
 
 
-def _invite(port: int) -> None:
-    url = f"http://{LOOPBACK}:{port}"
-    say(
-        f"The App is at {url}\n"
-        f"From another machine: ssh -N -L {port}:{LOOPBACK}:{port} USER@THIS-MACHINE\n"
-        "Select frames or open one. The buttons at the top right are keep, drop, N for normal,\n"
-        "A for anomalous, and undo. Each click is saved to decisions.csv at once. Ctrl-C stops."
-    )
-    if sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys():
-        webbrowser.open(url)
-
-
 if __name__ == "__main__":
-    run_politely(lambda: serve(Workspace(sys.argv[1]), int(sys.argv[2]), sys.argv[3] == "all"))
+    run_politely(lambda: serve(Workspace(sys.argv[2]), int(sys.argv[1]), sys.argv[3] == "all"))

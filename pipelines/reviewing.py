@@ -1,20 +1,14 @@
 """`curate review-outliers`."""
 
-import os
-import subprocess
-import sys
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
 from msgspec.structs import replace
 
 from curation.audit import read_log
-from curation.database import find_mongod, free_port, users_server
 from curation.duplicates import duplicate_sets
-from curation.errors import UserError
-from curation.files import digest
+from curation.files import digest, sole_use
 from curation.flags import Flag, is_open, label_flags, write_flags
 from curation.measures import measure_frames
 from curation.memo import Memo
@@ -22,10 +16,9 @@ from curation.parallel import Track, untracked
 from curation.screening import duplicate_flags, quality_flags, size_flags
 from curation.suspects import read_opinions, suspect_flags
 from pipelines import defaults
+from pipelines.app import run_app
 from pipelines.runs import list_runs
 from pipelines.workspace import StrPath, Workspace
-
-USUAL_PORT = 5151
 
 
 @dataclass(frozen=True)
@@ -38,6 +31,7 @@ class Screened:
     open_flags: list[Flag]
     duplicates: list[list[str]]
     unmatched: list[str]
+    signatures: dict[str, bytes]
 
 
 def review_outliers(
@@ -60,18 +54,22 @@ def review_outliers(
     opened = Workspace(workspace)
     limits = {"min_side": min_side, "max_aspect": max_aspect}
     if given := {name: value or None for name, value in limits.items() if value is not None}:
-        opened.save_settings(replace(opened.settings, **given))
+        opened.require_classes()
+        with opened.writing():
+            opened.save_settings(replace(Workspace(workspace).settings, **given))
     screened = screen(opened, track)
-    newest = list_runs(opened)[-1:] if suspects else []
+    # The paper's preset has no trunk for the judges to stand on.
+    newest = [run for run in list_runs(opened) if suspects and run.settings.scale][-1:]
     if newest and newest[0].settings.created != read_opinions(opened.cache_folder).run:
         from pipelines.cross_check import cross_check  # loads torch
 
-        cross_check(opened, newest[0], screened.flags, screened.duplicates, track, report)
+        with sole_use(opened.cache_folder):
+            cross_check(opened, newest[0], screened, track, report)
         screened = screen(opened, untracked)
     if not app or not (screened.flags or all_frames):
         return screened
     report(screened)
-    _run_app(opened, port, all_frames)
+    run_app("review_app", port, str(opened.folder), "all" if all_frames else "flagged")
     return screen(Workspace(workspace), untracked)
 
 
@@ -81,7 +79,8 @@ def screen(workspace: Workspace, track: Track) -> Screened:
     frames, decisions, settings = workspace.coco.images, workspace.decisions(), workspace.settings
     measures = measure_frames(frames, workspace.views(), workspace.cache_folder, track)
     by_name = {frame.file_name: frame for frame in frames}
-    duplicates = _duplicates(workspace, {name: each.signature for name, each in measures.items()})
+    signatures = {name: each.signature for name, each in measures.items()}
+    duplicates = _duplicates(workspace, signatures)
     flags = [
         *quality_flags(frames, measures),
         *size_flags(frames, settings.min_side, settings.max_aspect),
@@ -92,7 +91,9 @@ def screen(workspace: Workspace, track: Track) -> Screened:
     write_flags(workspace.outliers_file, flags)
     waiting = [flag for flag in flags if is_open(flag, decisions[flag.file_name])]
     known = [*by_name, *(entry.path for entry in read_log(workspace.log_file))]
-    return Screened(workspace, len(frames), flags, waiting, duplicates, decisions.unmatched(known))
+    return Screened(
+        workspace, len(frames), flags, waiting, duplicates, decisions.unmatched(known), signatures
+    )
 
 
 def _duplicates(workspace: Workspace, signatures: dict[str, bytes]) -> list[list[str]]:
@@ -100,32 +101,3 @@ def _duplicates(workspace: Workspace, signatures: dict[str, bytes]) -> list[list
     found = memo.get(digest(signatures), list[list[str]], partial(duplicate_sets, signatures))
     memo.save()
     return found
-
-
-def _run_app(workspace: Workspace, port: int | None, all_frames: bool) -> None:
-    """FiftyOne binds to one database on import, so the App gets a process of its own.
-
-    That process stops when its input closes, which also happens if this one is killed.
-    """
-    if not users_server():
-        find_mongod()
-    if port and not free_port(port):
-        raise UserError(f"Port {port} is in use. Choose another with --port, or leave it out.")
-    port = port or free_port(USUAL_PORT) or free_port()
-    command = [sys.executable, "-P", "-m", "pipelines.review_app", str(workspace.folder), str(port)]
-    # Ctrl-C must not reach the database before the last tags have been saved.
-    apart = getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)
-    with (
-        subprocess.Popen(
-            [*command, "all" if all_frames else "flagged"],
-            stdin=subprocess.PIPE,
-            start_new_session=os.name != "nt",
-            creationflags=apart,
-        ) as process,
-        suppress(KeyboardInterrupt),
-    ):
-        process.wait()
-    if process.returncode:
-        raise UserError(
-            "The App stopped for the reason above. decisions.csv can be edited by hand."
-        )

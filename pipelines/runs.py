@@ -1,39 +1,56 @@
 """Run folders. One holds all that predicting needs, so it can be copied alone."""
 
 import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, Literal
 
+import msgspec
 from msgspec import Struct
 
 from curation.errors import UserError
-from pipelines.workspace import FORMAT_VERSION, SplitSettings, StrPath, Workspace, read_versioned
+from pipelines.workspace import SplitSettings, StrPath, Workspace, read_versioned
 
-WEIGHTS, SETTINGS, METRICS, FRAMES = (
-    "model.safetensors",
-    "settings.json",
-    "metrics.json",
-    "frames.csv",
-)
+RUN_FORMAT = 2
+WEIGHTS, SETTINGS, METRICS = "model.safetensors", "settings.json", "metrics.json"
+FRAMES, SIGNATURES, REPORT = "frames.csv", "signatures.json", "report.html"
 
 
 class RunSettings(Struct, kw_only=True):
-    format_version: int = FORMAT_VERSION
+    """`scale` is null where a whole frame is one tile. `label` names the anomaly in drafts."""
+
+    format_version: int = RUN_FORMAT
     created: str
     versions: dict[str, str]
     device: str
+    preset: str
     trunk: str
-    architecture: dict[str, int | float]
-    scale: float
+    taps: tuple[float, ...]
+    architecture: dict[str, Any]
+    scale: float | None
+    resolutions: tuple[float, float, float] | None
     threshold: float
     second_view: bool
     value_ranges: dict[str, tuple[float, float]]
     second_value_ranges: dict[str, tuple[float, float]]
+    anomaly_labels: list[str]
+    label: str
+    frame_size: tuple[int, int] | None
+    choices: dict[str, Any]  # the options that were given, for evaluate --folds
     target_sensitivity: float
+    members: int
     steps: int
     seed: int
     cache_gb: float
     split: SplitSettings
+    # These differ only in runs of format 1.
+    stepped_tiles: bool = False
+    pooling: Literal["smoothed", "top"] = "smoothed"
+    registers_views: bool = True
+    allows_int8: bool = True
 
 
 @dataclass(frozen=True)
@@ -70,10 +87,7 @@ def find_run(workspace: Workspace, name: StrPath | None) -> Run:
 def new_run_folder(workspace: Workspace, name: str | None) -> Path:
     """A finished run is never overwritten."""
     if name is None:
-        taken = (
-            re.fullmatch(r"run-([0-9]+)", path.name) for path in workspace.runs_folder.glob("*")
-        )
-        name = f"run-{max((int(match[1]) for match in taken if match), default=0) + 1}"
+        return next_folder(workspace.runs_folder, "run")
     if not re.fullmatch(r"\w[\w .+=-]{0,99}", name):
         raise UserError(f'--name "{name}" cannot name a folder. Use letters, digits, - and _.')
     if (folder := workspace.runs_folder / name).exists():
@@ -81,5 +95,44 @@ def new_run_folder(workspace: Workspace, name: str | None) -> Path:
     return folder
 
 
+def next_folder(parent: Path, stem: str) -> Path:
+    taken = (re.fullmatch(rf"{re.escape(stem)}-([0-9]+)", path.name) for path in parent.glob("*"))
+    return parent / f"{stem}-{max((int(match[1]) for match in taken if match), default=0) + 1}"
+
+
+@contextmanager
+def new_folder(folder: Path) -> Iterator[Path]:
+    """Give a hidden folder, which takes this name only if the block succeeds."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".", dir=folder.parent) as scratch:
+        (draft := Path(scratch, "draft")).mkdir()
+        yield draft
+        draft.rename(folder)
+
+
 def _read(folder: Path) -> Run:
-    return Run(folder, read_versioned(folder / SETTINGS, RunSettings))
+    stored = read_versioned(folder / SETTINGS, dict[str, Any], RUN_FORMAT)
+    try:
+        current = _from_format_1(stored) if stored["format_version"] == 1 else stored
+        return Run(folder, msgspec.convert(current, RunSettings))
+    except (msgspec.ValidationError, KeyError, TypeError) as error:
+        raise UserError(f"{folder / SETTINGS} is damaged: {error}.") from error
+
+
+def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
+    """Spell out what that format took for granted, so that its scores stay as they were."""
+    return stored | {
+        "preset": "default",
+        "taps": [1.0],
+        "architecture": stored["architecture"] | {"gelu_head": False, "outputs": 1},
+        "resolutions": None,
+        "anomaly_labels": [],
+        "label": "anomaly",
+        "members": 1,
+        "frame_size": None,
+        "choices": {name: stored[name] for name in ("trunk", "target_sensitivity")},
+        "stepped_tiles": True,
+        "pooling": "top",
+        "registers_views": False,
+        "allows_int8": False,
+    }

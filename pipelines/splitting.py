@@ -86,7 +86,12 @@ def build_split(
         views = opened.views()
         check_export_folder(folder, [views.folder, *filter(None, [views.second_folder])])
     screened = screen(opened, track)  # so that no corrupt frame gets in unseen
-    frames, excluded = _usable(opened, screened)
+    frames, excluded = usable_frames(opened, screened)
+    if not any(frame.anomalous for frame in frames):
+        raise UserError(
+            f"None of the {len(frames):,} usable frames is anomalous, so there is nothing to "
+            f"learn. Check the labels and classes with: {opened.import_command()}"
+        )
     where = whereabouts(opened.coco, frames)
     by_region = _by_region(opened.coco, frames)
 
@@ -158,7 +163,7 @@ def pictures_of(frames: Sequence[Frame], screened: Screened) -> list[str]:
     return [firsts.get(frame.file_name, frame.fingerprint) for frame in frames]
 
 
-def _usable(workspace: Workspace, screened: Screened) -> tuple[list[Frame], dict[str, Place]]:
+def usable_frames(workspace: Workspace, screened: Screened) -> tuple[list[Frame], dict[str, Place]]:
     """The frames to place, with people's classes, and the rows of the others."""
     decisions, flags = workspace.decisions(), by_frame(screened.flags)
     frames, excluded = [], {}
@@ -172,11 +177,6 @@ def _usable(workspace: Workspace, screened: Screened) -> tuple[list[Frame], dict
             excluded[name] = Place(name, anomalous, "", "excluded", 0, reason)
         else:
             frames.append(replace(frame, anomalous=anomalous))
-    if not any(frame.anomalous for frame in frames):
-        raise UserError(
-            f"None of the {len(frames):,} usable frames is anomalous, so there is nothing to "
-            f"learn. Check the labels and classes with: {workspace.import_command()}"
-        )
     return frames, excluded
 
 

@@ -1,57 +1,71 @@
 """Embedded sections on disk, memory mapped, within a budget."""
 
+import shutil
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
+from curation.errors import UserError
 from curation.files import replacing
 from model.tiling import Box
 from model.trunk import Tokens
 
+_CHECK_BYTES = 4
+
 
 class TokenCache:
-    """A file is raw float16: a section's fine tokens, then its coarse ones."""
+    """A file is raw float16: a section's fine tokens, then its coarse ones, then their CRC."""
 
     def __init__(self, folder: Path, budget_bytes: float, channels: int) -> None:
         self._folder, self._channels = folder, channels
         self.budget = budget_bytes
-        files = sorted((path.stat().st_mtime, path) for path in folder.glob("*"))
-        self._sizes = {path.name: path.stat().st_size for _, path in files}  # oldest first
-        self._used = sum(self._sizes.values())
+        self.reserved: Mapping[str, Box] = {}  # nothing else is stored
+        self._sound: set[str] = set()
 
     def size(self, box: Box) -> int:
-        return box.rows * box.columns * 5 // 4 * self._channels * 2
+        return box.rows * box.columns * 5 // 4 * self._channels * 2 + _CHECK_BYTES
 
-    def has(self, key: str, box: Box) -> bool:
-        return self._sizes.get(key) == self.size(box)
+    def has(self, key: str) -> bool:
+        if key not in self._sound and (path := self._folder / key).exists():
+            data = path.read_bytes()
+            if len(data) > _CHECK_BYTES and data.endswith(_check(memoryview(data)[:-_CHECK_BYTES])):
+                self._sound.add(key)
+        return key in self._sound
 
-    def make_room(self, wanted: Mapping[str, Box]) -> None:
-        """Delete the oldest other files, as far as is needed for all of these to fit."""
-        for key in [key for key in self._sizes if key in wanted and not self.has(key, wanted[key])]:
-            self._delete(key)
-        needed = sum(self.size(box) for key, box in wanted.items() if key not in self._sizes)
-        for key in [key for key in self._sizes if key not in wanted]:
-            if self._used + needed <= self.budget:
-                break
-            self._delete(key)
+    def make_room(self) -> None:
+        """Delete the oldest other files, as far as is needed for the reserved ones to fit."""
+        self._folder.mkdir(parents=True, exist_ok=True)
+        files = {path.name: path.stat() for path in self._folder.iterdir()}
+        needed = sum(self.size(box) for key, box in self.reserved.items() if key not in files)
+        used = sum(each.st_size for each in files.values())
+        for key in sorted(files.keys() - self.reserved.keys(), key=lambda key: files[key].st_mtime):
+            if used + needed > self.budget or key.startswith("."):  # or left by a kill
+                (self._folder / key).unlink()
+                self._sound.discard(key)
+                used -= files[key].st_size
+        if needed > (free := shutil.disk_usage(self._folder).free):
+            raise UserError(
+                f"The tokens need {needed / 1e9:.1f} GB, and the disk of {self._folder} has "
+                f"{free / 1e9:.1f} GB free. Lower --cache-gb."
+            )
 
     def load(self, key: str, box: Box) -> Tokens:
-        flat = np.memmap(self._folder / key, np.float16, mode="r")
-        fine, coarse = np.split(flat, [box.rows * box.columns * self._channels])
+        flat = np.asarray(np.memmap(self._folder / key, np.float16, mode="r"))[: -_CHECK_BYTES // 2]
+        fine = box.rows * box.columns * self._channels
         return Tokens(
-            fine.reshape(box.rows, box.columns, -1),
-            coarse.reshape(box.rows // 2, box.columns // 2, -1),
+            flat[:fine].reshape(box.rows, box.columns, -1),
+            flat[fine:].reshape(box.rows // 2, box.columns // 2, -1),
         )
 
-    def offer(self, key: str, box: Box, tokens: Tokens) -> None:
-        """Store the tokens if there is room."""
-        if self._used + self.size(box) <= self.budget:
-            with replacing(self._folder / key, durable=False) as temporary:
-                temporary.write_bytes(tokens.fine.tobytes() + tokens.coarse.tobytes())
-            self._used += self.size(box) - self._sizes.get(key, 0)
-            self._sizes[key] = self.size(box)
+    def offer(self, key: str, tokens: Tokens) -> None:
+        if key in self.reserved:
+            data = tokens.fine.tobytes() + tokens.coarse.tobytes()
+            with replacing(self._folder / key, durable=False) as path, path.open("wb") as file:
+                file.writelines([data, _check(data)])
+            self._sound.add(key)
 
-    def _delete(self, key: str) -> None:
-        (self._folder / key).unlink(missing_ok=True)
-        self._used -= self._sizes.pop(key)
+
+def _check(data: bytes | memoryview) -> bytes:
+    return zlib.crc32(data).to_bytes(_CHECK_BYTES)

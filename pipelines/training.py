@@ -1,243 +1,195 @@
 """`curate train`."""
 
-import math
-import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
+from statistics import mode
 
-import safetensors.torch
-import torch
-
-from curation.coco import Coco, Frame
-from curation.errors import BadFileError, UserError
-from curation.files import replacing, write_json
-from curation.images import read_header
-from curation.orientations import orientations_for
-from curation.parallel import Track, attempt_each, untracked
-from curation.splits.table import PARTS, Place, read_places
+from curation.files import write_json
+from curation.parallel import Track, untracked
+from curation.splits.table import QUESTIONS, Place
 from curation.tables import write_table
-from curation.views import Views
-from model.detector import Detector
-from model.metrics import Metrics, choose_threshold, measure
-from model.mvvt import Architecture
-from model.tiling import choose_scale
-from model.trainer import default_steps, fit
+from model.metrics import Metrics
 from pipelines import defaults, runs
-from pipelines.bank import Example, fill_bank, plan_bank, readable
-from pipelines.embedding import Embedder, open_trunk
-from pipelines.splitting import part_of
-from pipelines.token_cache import TokenCache
-from pipelines.workspace import SplitSettings, StrPath, Workspace
-
-MAX_SCALE = 4
-
-
-@dataclass(frozen=True)
-class Plan:
-    """What a run is about to do."""
-
-    device: str
-    scale: float
-    frames: int
-    frames_in_bank: int
-    sections_in_bank: int
-    bank_gb: float
-    steps: int
-    source_has_changed: bool
+from pipelines.assessment import Assessment, assess, units_of
+from pipelines.choices import Choices
+from pipelines.corpus import Corpus, open_corpus
+from pipelines.fitting import Fitted, Fitter
+from pipelines.model_report import write_report
+from pipelines.team import Team
+from pipelines.trials import Trial
+from pipelines.weights import save_detector
+from pipelines.workspace import StrPath, Workspace
 
 
 @dataclass(frozen=True)
 class Trained:
-    """`scores` has the val and test frames, by file name."""
+    """`scores` are by file name: the test frames', and val's from the member that held them out."""
 
     workspace: Workspace
     folder: Path
     threshold: float
     target_sensitivity: float
     val: Metrics
-    test: Metrics
+    assessment: Assessment
     scores: dict[str, float]
+
+    @property
+    def test(self) -> Metrics:
+        return self.assessment.metrics
 
 
 def train(
     workspace: StrPath = defaults.WORKSPACE,
     *,
     name: str | None = None,
+    preset: str = "default",
     target_sensitivity: float = defaults.TARGET_SENSITIVITY,
+    init: StrPath | None = None,
     trunk: str = defaults.TRUNK,
+    trunk_weights: StrPath | None = None,
     scale: float | None = None,
     steps: int | None = None,
     seed: int = 0,
     device: str = "auto",
+    precision: str = "auto",
     cache_gb: float = defaults.CACHE_GB,
     track: Track = untracked,
     report: Callable[[object], None] = lambda plan: None,
 ) -> Trained:
-    """Fit the MVVT on train, choose its threshold on val, and measure it on test.
+    """Fit the MVVT, choose its threshold on held-out groups, and measure it on test.
 
-    `report` is given the `Plan` before the long work starts.
+    `report` is given the `Plan` before the long work starts. After a kill, the same call resumes.
     """
-    opened = Workspace(workspace)
-    check_options(opened, name, target_sensitivity, scale)
-    split = _current_split(opened)
-    places, views = read_places(opened.split_file), opened.views()
-    parts = {part: part_of(opened.coco, places, part) for part in PARTS}
-    _require_unchanged(opened, views, [frame for part in parts.values() for frame in part.images])
-    examples = _examples(parts["train"], places, split)
-    if all(example.flagged for example in examples):
-        raise UserError("Train has no normal frame and no shape, so nothing shows normal ground.")
-
-    frozen = open_trunk(trunk, device, pretrained=True)
-    torch.manual_seed(seed)
-    detector = Detector(frozen, Architecture())
-    scale = scale or _scale_for(examples, frozen.patch)
-    cache = TokenCache(opened.cache_folder / "tokens", cache_gb * 1e9, frozen.width)
-    # Screening has been strict already, and a person may have kept a damaged frame.
-    embedder = Embedder(frozen, scale, views, strict=False, cache=cache)
-    plan = plan_bank(examples, split.seed, embedder, cache)
-    sizes = [cache.size(piece.box) for pieces in plan.values() for piece in pieces]
-    steps = steps or default_steps(sum(example.copies for example in examples))
-    changed = opened.source_has_changed()
-    report(
-        Plan(
-            str(frozen.device),
-            scale,
-            len(examples),
-            len(plan),
-            len(sizes),
-            sum(sizes) / 1e9,
-            steps,
-            changed,
-        )
-    )
-
-    bank = fill_bank(examples, plan, embedder, cache, track)
-    losses = list(track(fit(detector.mvvt, bank, steps, seed), "Training", steps))
-
-    def score(part: str) -> tuple[list[bool], list[float]]:
-        frames = parts[part].images
-        embedded = track(
-            embedder.embed(map(embedder.whole, frames)), f"Scoring {part}", len(frames)
-        )
-        found = [detector.score(readable(frame, tokens)) for frame, tokens in embedded]
-        scores.update(zip((frame.file_name for frame in frames), found, strict=True))
-        return [bool(frame.anomalous) for frame in frames], found
-
-    scores: dict[str, float] = {}
-    val = score("val")
-    threshold = choose_threshold(*val, target_sensitivity)
-    trained = Trained(
-        opened,
-        runs.new_run_folder(opened, name),
-        threshold,
+    opened, team = Workspace(workspace), Team()
+    runs.new_run_folder(opened, name)
+    choices = Choices(
+        preset,
         target_sensitivity,
-        measure(*val, threshold),
-        measure(*score("test"), threshold),
-        scores,
+        init,
+        trunk,
+        trunk_weights,
+        scale,
+        steps,
+        device,
+        precision,
+        cache_gb,
     )
-    settings = runs.RunSettings(
-        created=datetime.now(UTC).isoformat(timespec="milliseconds"),
-        versions={package: version(package) for package in ("cropscout", "timm", "torch")},
-        device=str(frozen.device),
-        trunk=trunk,
-        architecture=asdict(detector.mvvt.architecture),
-        scale=scale,
-        threshold=threshold,
-        second_view=views.second_folder is not None,
-        value_ranges=opened.settings.value_ranges,
-        second_value_ranges=opened.settings.second_value_ranges,
-        target_sensitivity=target_sensitivity,
-        steps=steps,
-        seed=seed,
-        cache_gb=cache_gb,
-        split=split,
-    )
-    _save(trained, detector, settings, places, losses)
+    corpus = open_corpus(opened, track)
+    train, val, test = (corpus.parts == part for part in ("train", "val", "test"))
+    trial = Trial(choices.recipe(), corpus.copies * train, val, test, seed, choices.start())
+    with team.sole_use(opened.cache_folder):
+        fitter = choices.fitter(corpus, [trial], team)
+        report(fitter.plan())
+        [fitted] = fitter.fit(target_sensitivity, track)
+
+        val_ids, by_region = {each.frame.id for each in corpus.among(val)}, corpus.split.by_region
+        on_val = [each for each in fitted.held_out if each.example.frame.id in val_ids]
+        trained = Trained(
+            opened,
+            team.once(lambda: runs.new_run_folder(opened, name)),
+            fitted.threshold,
+            target_sensitivity,
+            units_of(on_val, by_region=by_region).measure(),
+            assess(fitted.test, by_region=by_region),
+            {each.example.frame.file_name: each.score for each in on_val + fitted.test},
+        )
+        settings = _settings(corpus, choices, fitter, fitted, trial)
+        team.once(lambda: _save(trained, settings, corpus, fitter, fitted))
     return trained
 
 
-def check_options(
-    workspace: Workspace, name: str | None, target_sensitivity: float, scale: float | None
-) -> None:
-    runs.new_run_folder(workspace, name)
-    if not 0 < target_sensitivity <= 1:
-        raise UserError("--target-sensitivity is a share above 0 and at most 1, such as 0.95.")
-    if scale is not None and not 0 < scale <= MAX_SCALE:
-        raise UserError(f"--scale is a factor above 0 and at most {MAX_SCALE}, such as 0.25.")
-
-
-def _current_split(workspace: Workspace) -> SplitSettings:
-    workspace.require_classes()
-    split = workspace.split_settings()
-    if split is None:
-        raise UserError(f"There is no split yet. Run: {workspace.split_command()}")
-    if changed := workspace.changed_since(split):
-        raise UserError(
-            f"The split is older than the changes to {' and '.join(changed)}. "
-            f"Run: {workspace.split_command()}"
-        )
-    return split
-
-
-def _require_unchanged(workspace: Workspace, views: Views, frames: Sequence[Frame]) -> None:
-    """Another picture under a known name would be trained on with the old one's shapes."""
-    files = [file for frame in frames for file in views.files(frame)]
-    for (path, picture), header in attempt_each(lambda file: read_header(file[0]), files):
-        if isinstance(header, BadFileError) or header.fingerprint != picture.fingerprint:
-            raise UserError(
-                f"{path} has changed or gone since the import. Run: {workspace.import_command()}"
-            )
-
-
-def _examples(train: Coco, places: Sequence[Place], split: SplitSettings) -> list[Example]:
-    copies, shapes = {each.file_name: each.copies for each in places}, train.annotations_by_frame()
-    return [
-        Example(
-            frame,
-            [each for each in shapes[frame.id] if each.anomaly],
-            count := copies[frame.file_name],
-            orientations_for(frame.fingerprint, count, split.augment, split.seed),
-        )
-        for frame in train.images
-    ]
-
-
-def _scale_for(examples: Sequence[Example], patch: int) -> float:
-    # A point or a line says where an anomaly is, and nothing about its size.
-    drawn = [each for example in examples for each in example.anomalies]
-    sized = [each for each in drawn if each.shape_type not in ("point", "line", "linestrip")]
-    sides = [math.sqrt(each.bbox[2] * each.bbox[3]) for each in sized]
-    return choose_scale(sides, [max(example.frame.size_wh) for example in examples], patch)
+def _settings(
+    corpus: Corpus, choices: Choices, fitter: Fitter, fitted: Fitted, trial: Trial
+) -> runs.RunSettings:
+    trunk, sizing, source = fitter.embedder.trunk, fitter.embedder.sizing, corpus.workspace.settings
+    return runs.RunSettings(
+        created=datetime.now(UTC).isoformat(timespec="milliseconds"),
+        versions={name: version(name) for name in ("cropscout", "onnxruntime", "timm", "torch")},
+        device=str(trunk.device),
+        preset=choices.preset,
+        trunk=trunk.choice.name,
+        taps=trunk.choice.taps,
+        architecture=asdict(trial.recipe.architecture),
+        scale=sizing.scale,
+        resolutions=sizing.resolutions,
+        threshold=fitted.threshold,
+        second_view=corpus.views.second_folder is not None,
+        value_ranges=source.value_ranges,
+        second_value_ranges=source.second_value_ranges,
+        anomaly_labels=source.anomaly_labels,
+        label=corpus.commonest_label(),
+        target_sensitivity=choices.target_sensitivity,
+        members=len(fitted.curves),
+        steps=fitter.steps,
+        seed=trial.seed,
+        frame_size=mode(each.frame.size_wh for each in corpus.examples),
+        choices=choices.of_the_model(),
+        cache_gb=choices.cache_gb,
+        split=corpus.split,
+    )
 
 
 def _save(
-    trained: Trained,
-    detector: Detector,
-    settings: runs.RunSettings,
-    places: Sequence[Place],
-    losses: Sequence[float],
+    trained: Trained, settings: runs.RunSettings, corpus: Corpus, fitter: Fitter, fitted: Fitted
 ) -> None:
     fingerprints = {each.file_name: each.fingerprint for each in trained.workspace.coco.images}
+    scores = {each.example.frame.file_name: each.score for each in fitted.held_out + fitted.test}
+    frames = {each.frame.file_name: each.frame for each in corpus.examples}
+    registered = {
+        name: bool(each.second_view_at) for name, each in frames.items() if each.second_view
+    }
     rows = [
-        (*place[:-1], fingerprints[place.file_name], trained.scores.get(place.file_name))
-        for place in places
+        (*place[:-1], *(each.get(place.file_name) for each in (fingerprints, scores, registered)))
+        for place in corpus.places
     ]
+    details = asdict(trained.assessment)
     metrics = {
         "threshold": trained.threshold,
-        "test": trained.test,
+        "test": details.pop("metrics"),
         "val": trained.val,
-        "training_loss": [round(loss, 4) for loss in losses],
+        "held_out": units_of(fitted.held_out, by_region=corpus.split.by_region).measure(),
+        **details,
+        "training_loss": [round(step.loss, 4) for step in fitted.curves[0]],
     }
-    weights = {name: tensor.contiguous() for name, tensor in detector.state_dict().items()}
-    trained.folder.parent.mkdir(exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".", dir=trained.folder.parent) as scratch:
-        draft = Path(scratch, "run")
-        with replacing(draft / runs.WEIGHTS) as temporary:
-            temporary.write_bytes(safetensors.torch.save(weights))
+    seen = [each.frame for each in corpus.among(corpus.parts != "test")]
+    signatures = {each.fingerprint: corpus.screened.signatures[each.file_name] for each in seen}
+    with runs.new_folder(trained.folder) as draft:
+        save_detector(draft / runs.WEIGHTS, fitted.detector, fitter.familiar())
         write_json(draft / runs.SETTINGS, settings)
         write_json(draft / runs.METRICS, metrics)
-        write_table(draft / runs.FRAMES, [*Place._fields[:-1], "fingerprint", "score"], rows)
-        draft.rename(trained.folder)
+        write_json(draft / runs.SIGNATURES, signatures, indent=False)
+        write_table(
+            draft / runs.FRAMES, [*Place._fields[:-1], "fingerprint", "score", "registered"], rows
+        )
+        write_report(
+            draft / runs.REPORT,
+            f"{trained.folder.name} on its test frames",
+            _facts(settings, registered),
+            trained.assessment,
+            fitted.test,
+            corpus.views,
+            fitted.curves,
+        )
+    fitter.checkpoints.clear()
+
+
+def _facts(settings: runs.RunSettings, registered: dict[str, bool]) -> list[str]:
+    question, failed = (
+        QUESTIONS.get(settings.split.question),
+        list(registered.values()).count(False),
+    )
+    facts = [f"Test is {question}."] if question else []
+    facts.append(
+        f"The threshold, {settings.threshold:.3f}, was chosen for a sensitivity of "
+        f"{settings.target_sensitivity:g} on frames of train and val, each scored by a model that "
+        "never saw it. No test frame had a part in that."
+    )
+    if failed:
+        facts.append(
+            f"{failed:,} of {len(registered):,} second views could not be registered, and were "
+            "stretched over their frames. frames.csv names them."
+        )
+    return facts

@@ -4,6 +4,7 @@ import os
 import shlex
 import subprocess
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar, cast
@@ -13,7 +14,7 @@ from msgspec import Struct, field
 from curation.coco import Coco
 from curation.decisions import Decisions, read_decisions
 from curation.errors import UserError
-from curation.files import digest, read_json, write_json
+from curation.files import digest, lock, read_json, write_json
 from curation.sources import Sources
 from curation.splits.table import groups_file
 from pipelines import defaults
@@ -67,10 +68,10 @@ def as_list(values: Sequence[T]) -> list[T]:
     return [cast(T, values)] if isinstance(values, str | os.PathLike) else list(values)
 
 
-def read_versioned(path: Path, kind: type[T]) -> T:
-    if (found := read_json(path, _Versioned).format_version) > FORMAT_VERSION:
+def read_versioned(path: Path, kind: type[T], newest: int = FORMAT_VERSION) -> T:
+    if (found := read_json(path, _Versioned).format_version) > newest:
         raise UserError(
-            f"{path} has format {found}, and this cropscout reads up to {FORMAT_VERSION}. "
+            f"{path} has format {found}, and this cropscout reads up to {newest}. "
             "Upgrade cropscout."
         )
     return read_json(path, kind)
@@ -92,10 +93,16 @@ class Workspace:
         self.split_picture = self.split_folder / "split.png"
         self.embedded_folder = self.folder / "embedded"
         self.runs_folder = self.folder / "runs"
+        self.evaluations_folder = self.folder / "evaluations"
+        self.studies_folder = self.folder / "studies"
         self.cache_folder = self.folder / "cache"
 
     def exists(self) -> bool:
         return self.settings_file.exists()
+
+    def writing(self) -> AbstractContextManager[object]:
+        """Import and split write several files that belong together, so they take turns."""
+        return lock(self.settings_file)
 
     def save_settings(self, settings: Settings) -> None:
         if not (ignore := self.folder / ".gitignore").exists():

@@ -3,6 +3,7 @@
 import heapq
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -22,16 +23,11 @@ class Folds:
 
     numbers: Indices
     cut: bool
-    _layouts: list[Layout]
-    _pictures: Indices
+    _grouped: "Grouped"
 
     def training(self, fold: int) -> Mask:
         """The other folds' frames, but for the neighbours and duplicates of this one's."""
-        held = self.numbers == fold
-        others = (self.numbers >= 0) & ~held & ~np.isin(self._pictures, self._pictures[held])
-        for layout in self._layouts:
-            others &= ~layout.touching(others, held)
-        return others
+        return self._grouped.apart_from(self.numbers == fold, self.numbers >= 0)
 
 
 @dataclass(frozen=True)
@@ -43,6 +39,13 @@ class Grouped:
     groups: Sequence[str]
     pictures: Sequence[str]
     by_region: bool
+
+    def apart_from(self, held: Mask, among: Mask) -> Mask:
+        """Those among these frames that may be trained on while the held ones are scored."""
+        others = among & ~held & ~np.isin(self._pictures, self._pictures[held])
+        for layout in self._layouts:
+            others &= ~layout.touching(others, held)
+        return others
 
     def members(self, among: Mask) -> list[Indices]:
         found = (own[among[own]] for _, own in sorted(members_by(self.groups).items()))
@@ -81,14 +84,21 @@ class Grouped:
             numbers[own] = fold
 
         cut = len(pieces) > len(self.members(among)) or self.method in CUT_METHODS
-        layouts = [self._within] if self.method in CUT_METHODS else []
-        if self.method not in CUT_METHODS:
-            layouts += [self._within.apart_by(self.groups)] * cut
-            if self.where.positioned and (self.method == "field" or self.where.timed_flights):
-                layouts.append(
-                    self.where.ground if self.method == "field" else self.where.ground_by_day
-                )
-        return Folds(numbers, cut, layouts, np.unique(self.pictures, return_inverse=True)[1])
+        return Folds(numbers, cut, self)
+
+    @cached_property
+    def _pictures(self) -> Indices:
+        return np.unique(self.pictures, return_inverse=True)[1]
+
+    @cached_property
+    def _layouts(self) -> list[Layout]:
+        where = self.where
+        if self.method in CUT_METHODS:
+            return [self._within]
+        layouts = [self._within.apart_by(self.groups)]  # for groups that are cut into runs
+        if where.positioned and (self.method == "field" or where.timed_flights):
+            layouts.append(where.ground if self.method == "field" else where.ground_by_day)
+        return layouts
 
     @property
     def _within(self) -> Layout:

@@ -18,6 +18,7 @@ _SORTING_WORDS = frozenset(
     | {"rgb", "nir", "ndvi", "ndre", "thermal", "multispectral", "images", "imgs", "jpegimages"}
 )
 _CARD_FOLDER = re.compile(r"dcim|[1-9][0-9]{2}(media|gopro|fplan|msdcf|canon|_?pana|nikon|eos\w*)")
+DRAFT_PREFIX = re.compile(r"^margin[0-9]{4}_")  # sorts drafts by doubt, and not by place
 _NUMBER = re.compile(r"([0-9]+)")
 _GRID_PLACE = re.compile(r"(.*?)([0-9]{1,6})(?:[-_ ,x]|[-_ ]?(?:col|row|[crxy])_?)([0-9]{1,6})")
 _TILE_WORDS = re.compile(r"tile|patch|chip|ortho|mosaic")
@@ -31,7 +32,8 @@ def unsorted_paths(
     skipped |= {f"no{joint}{name}" for name in skipped for joint in ("", " ", "_", "-")}
     paths = [name.split("/") for name in names]
     kept = [
-        (*(part for part in path[:-1] if fold(part) not in skipped), path[-1]) for path in paths
+        (*(part for part in path[:-1] if fold(part) not in skipped), DRAFT_PREFIX.sub("", path[-1]))
+        for path in paths
     ]
 
     siblings = defaultdict(list)

@@ -1,30 +1,44 @@
-"""Summaries of training and of what uses a run."""
+"""Summaries of training, evaluation and studies."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
-from pipelines.summaries.words import SHOWN, SOURCE_CHANGED, count, figure
+from pipelines.summaries.words import SHOWN, SOURCE_CHANGED, count, figure, some, tally
 
 if TYPE_CHECKING:
-    from pipelines.end_to_end import Demonstrated, Generated
-    from pipelines.predicting import Predicted
-    from pipelines.training import Plan, Trained
-
-FIGURES = ("sensitivity", "specificity", "accuracy", "precision", "f1", "auroc")
+    from model.metrics import Metrics
+    from pipelines.assessment import Assessment
+    from pipelines.cost import Plan
+    from pipelines.evaluating import Evaluated
+    from pipelines.pretraining import Pretrained
+    from pipelines.studying import Studied
+    from pipelines.training import Trained
 
 
 def plan(plan: Plan) -> Iterator[str]:
+    size = f"at scale {plan.scale:g}" if plan.scale else "on whole frames"
+    processes = f" in {plan.processes} processes" if plan.processes > 1 else ""
     yield (
-        f"Training on {plan.device} at scale {plan.scale:g}: {count(plan.steps, 'step')} on "
-        f"{count(plan.sections_in_bank, 'section')} ({plan.bank_gb:.2f} GB of tokens) from "
-        f"{count(plan.frames_in_bank, 'frame')}."
+        f"Training on {plan.device}{processes} {size}: {count(plan.members, 'member')} of up to "
+        f"{count(plan.steps, 'step')}, from {count(plan.frames_in_bank, 'frame')}."
     )
+    minutes = max(1, round(plan.seconds / 60))
+    time = f"{minutes} min" if minutes < 120 else f"{minutes / 60:.1f} h"
+    yield (
+        f"  Estimated: about {time}, and {plan.cache_gb:.2f} GB of disk for tokens. "
+        f"{count(plan.sections_to_embed, 'section')} must go through the trunk."
+    )
+    if plan.members_done:
+        yield f"  Resuming, with {count(plan.members_done, 'member')} done."
     if left_out := plan.frames - plan.frames_in_bank:
+        yield f"  The token cache has no room for {count(left_out, 'frame')}; --cache-gb raises it."
+    if plan.unregistered:
         yield (
-            f"  The token cache has no room for {count(left_out, 'frame')}; --cache-gb raises it."
+            f"  The second view of {count(len(plan.unregistered), 'frame')} could not be registered, "
+            f"and is stretched to fit: {some(plan.unregistered, 4)}"
         )
     if plan.source_has_changed:
         yield SOURCE_CHANGED
@@ -32,40 +46,56 @@ def plan(plan: Plan) -> Iterator[str]:
 
 def trained(done: Trained) -> Iterator[str]:
     yield (
-        f"Trained {done.folder}. Its threshold, {done.threshold:.3f}, was chosen on val for a "
-        f"sensitivity of {done.target_sensitivity:g}."
+        f"Trained {done.folder}. Its threshold, {done.threshold:.3f}, was chosen on held-out groups "
+        f"of train and val, for a sensitivity of {done.target_sensitivity:g}."
     )
-    yield "        " + "".join(f"{name:>13}" for name in FIGURES)
-    for part, metrics in (("val", done.val), ("test", done.test)):
-        yield f"  {part:<6}" + "".join(f"{figure(getattr(metrics, name)):>13}" for name in FIGURES)
-    matrix = done.test.confusion_matrix
+    yield from _figures({"val": done.val, "test": done.test}, done.assessment)
+    yield f"  Report: {done.folder / 'report.html'}"
+
+
+def evaluated(done: Evaluated) -> Iterator[str]:
+    yield f"Evaluated: {done.title}."
+    yield from (f"  {fact}" for fact in done.facts)
+    if done.left_out:
+        yield f"  Left out: {tally(Counter(each.partition(':')[0] for each in done.left_out.values()))}"
+    folds = {f"fold {number}": each for number, each in enumerate(done.by_fold, 1)}
+    yield from _figures(folds | {"all": done.metrics}, done.assessment)
+    yield f"  Report: {done.folder / 'report.html'}"
+
+
+def studied(done: Studied) -> Iterator[str]:
+    yield f"Study of {done.title}."
+    width = max(len(row.variant) for row in done.rows)
+    names = ("val_auroc", "test_auroc", "sensitivity", "specificity", "accuracy", "f1")
+    yield " " * (width + 2) + "".join(f"{name:>13}" for name in names)
+    for row in done.rows:
+        figures = "".join(f"{figure(getattr(row, name)):>13}" for name in names)
+        yield f"  {row.variant:<{width}}{figures}  {row.note}".rstrip()
+    yield f"  Choose by val, and not by test. See table.csv and plot.png in {done.folder}"
+
+
+def pretrained(done: Pretrained) -> Iterator[str]:
     yield (
-        f"  Test: {matrix.true_positives:,} anomalous frames found and {matrix.false_negatives:,} "
-        f"missed; {matrix.true_negatives:,} normal frames passed and "
+        f"After {count(done.epochs, 'epoch')} on {count(done.images, 'image')} of {done.classes:,} "
+        f"classes, the held-out accuracy is {done.accuracy:.3f}. Saved {done.file}"
+    )
+    if done.skipped:
+        yield f"  Skipped: {len(done.skipped):,}"
+        yield from (f"    {name}: {why}" for name, why in list(done.skipped.items())[:SHOWN])
+
+
+def _figures(rows: Mapping[str, Metrics], assessment: Assessment) -> Iterator[str]:
+    from model.metrics import FIGURES  # loads numpy
+
+    unit = "region" if assessment.by_region else "frame"
+    if assessment.by_region:
+        yield "  Nearly every frame is anomalous, so the threshold and these figures are by region."
+    yield " " * 10 + "".join(f"{name:>13}" for name in FIGURES)
+    for title, metrics in rows.items():
+        yield f"  {title:<8}" + "".join(f"{figure(getattr(metrics, name)):>13}" for name in FIGURES)
+    matrix = assessment.metrics.confusion_matrix
+    yield (
+        f"  {count(matrix.true_positives, f'anomalous {unit}')} found and {matrix.false_negatives:,} "
+        f"missed; {count(matrix.true_negatives, f'normal {unit}')} passed and "
         f"{matrix.false_positives:,} flagged."
     )
-
-
-def predicted(done: Predicted) -> Iterator[str]:
-    verdicts = Counter(each.anomalous for each in done.predictions)
-    yield (
-        f"Scored {count(verdicts[True] + verdicts[False], 'frame')} with {done.run.folder}: "
-        f"{verdicts[True]:,} anomalous, {verdicts[False]:,} normal. See {done.file}"
-    )
-    if failed := [each for each in done.predictions if each.problem]:
-        yield f"  Not scored: {len(failed):,}"
-        yield from (f"    {each.file_name}: {each.problem}" for each in failed[:SHOWN])
-
-
-def generated(done: Generated) -> Iterator[str]:
-    yield f"This demo runs on generated frames in {done.folder}. These faults were planted:"
-    yield from (f"  {name}: {fault}" for name, fault in done.faults.items())
-
-
-def demonstrated(done: Demonstrated) -> Iterator[str]:
-    yield from predicted(done.predicted)
-    right = sum(
-        each.anomalous == done.truth.get(each.file_name) for each in done.predicted.predictions
-    )
-    yield f"  {right} of these {len(done.truth)} verdicts match what was painted."
-    yield "All of this data is generated, so these figures say nothing about real fields."

@@ -22,6 +22,8 @@ class Button(operators.Operator):  # type: ignore[misc]
         return operators.OperatorConfig(name, label=self.word.capitalize(), unlisted=True)
 
     def resolve_placement(self, ctx: Any) -> Any:
+        if "decisions_file" not in ctx.dataset.info:  # predictions are only looked at
+            return None
         icon = f"/assets/{self.word}.svg"
         button = types.Button(label=self.word.capitalize(), icon=icon, prompt=False)
         return types.Placement(PLACES[self.place], button)

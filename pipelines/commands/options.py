@@ -5,6 +5,10 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+from pipelines import defaults
+
+WORKSPACE = Path(defaults.WORKSPACE)
+
 Workspace = Annotated[
     Path,
     Option(
@@ -100,8 +104,38 @@ Steps = Annotated[
     Option(
         min=1,
         metavar="N",
-        help="Training steps of 16 tiles.",
+        help="The most training steps of each member.",
         show_default="from the number of frames",
     ),
 ]
 Device = Annotated[Literal["auto", "cuda", "mps", "cpu"], Option(help="Where the model runs.")]
+Precision = Annotated[
+    Literal["auto", "float32"],
+    Option(help="Of the trunk. auto is int8 on a CPU, and 16 bits on a GPU."),
+]
+Preset = Annotated[
+    Literal["default", "paper"],
+    Option(help="paper has no trunk, and shrinks the whole frame to 224 px."),
+]
+Init = Annotated[
+    Path | None, Option(metavar="FILE", help="Start the paper's preset from what pretrain wrote.")
+]
+TrunkWeights = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="The trunk's model.safetensors.", show_default="downloaded once"),
+]
+CacheGb = Annotated[float, Option(min=0, metavar="GB", help="Disk for cached tokens.")]
+FOR_FOLDS = Option(help="For --folds, as in train.", show_default="the run's")
+Run = Annotated[
+    str | None,
+    Option("--run", metavar="RUN", help="A run's name or folder.", show_default="the newest"),
+]
+Ratio = Annotated[
+    float, Option(metavar="R", help="The rarer class over the commoner, after --balance.")
+]
+Port = Annotated[
+    int | None,
+    Option(
+        min=1, max=65535, metavar="N", help="The App's port.", show_default="5151, or a free one"
+    ),
+]

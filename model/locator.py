@@ -1,0 +1,126 @@
+"""Finds where the anomaly probably lies in frames that have a flag and no shape.
+
+A small network learns from whole frames: the highest tokens of an anomalous frame must outscore
+those of a normal frame that looks much like it. Its peaks then stand in for shapes.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from model.batches import Section, TrainingFrame
+from model.detector import smoothed
+from model.device import Device
+from model.targets import ANOMALOUS, NORMAL, UNSCORED
+
+STEPS, PAIRS, LEARNING_RATE = 200, 4, 2e-3
+HEADS, WIDTH, DROPOUT = 4, 32, 0.2  # the heads learn apart, and are averaged
+MANY_TOKENS, FEW_TOKENS = 100, 4  # score a frame at the start, and at the end
+LOOKALIKES = 6
+PEAK_TOKENS, PEAK_DEPTH = 12, 1.0  # the most that are marked, and how far below the peak
+CLEAR_SHARE = 0.7  # of a flagged frame's tokens, the lowest, are taken as normal
+CENTRE = "frame"
+
+
+def locate(
+    frames: Sequence[TrainingFrame],
+    held: Sequence[TrainingFrame],
+    random: np.random.Generator,
+    device: Device,
+) -> tuple[list[TrainingFrame], list[TrainingFrame]]:
+    """Give targets to the flagged frames of both lists, learning from `frames` alone."""
+    locator = _Locator(frames[0].looks[0][0].tokens().fine.shape[-1], random, device)
+    anomalous = [frame for frame in frames if frame.anomalous]
+    normal = [frame for frame in frames if not frame.anomalous]
+    normal = normal or [frame for frame in anomalous if not frame.flagged]
+    if anomalous and normal:
+        locator.learn(anomalous, normal)
+    marked = [locator.mark(frame) if frame.flagged else frame for frame in [*frames, *held]]
+    return marked[: len(frames)], marked[len(frames) :]
+
+
+class _Locator:
+    def __init__(self, channels: int, random: np.random.Generator, device: Device) -> None:
+        self._random, self._device = random, device
+        self._channels = slice(channels // 2, None)  # the last layer's
+        self._hidden = self._weights(channels - channels // 2, HEADS * WIDTH)
+        self._output = self._weights(WIDTH, HEADS)
+        self._bias = self._weights(1, HEADS)
+        self._bias.data.zero_()
+
+    def learn(self, anomalous: Sequence[TrainingFrame], normal: Sequence[TrainingFrame]) -> None:
+        random = self._random
+        looks = [torch.stack(list(map(self._look, frames))) for frames in (anomalous, normal)]
+        lookalikes = torch.cdist(looks[0], looks[1]).argsort(dim=1)[:, :LOOKALIKES].numpy()
+        chances = np.array([frame.copies for frame in anomalous], float)
+        optimizer = torch.optim.AdamW(
+            [self._hidden, self._output, self._bias], LEARNING_RATE, weight_decay=0.05
+        )
+        for step, top in enumerate(
+            np.geomspace(MANY_TOKENS, FEW_TOKENS, STEPS).round().astype(int)
+        ):
+            optimizer.param_groups[0]["lr"] = LEARNING_RATE * min(1, 2 - 2 * step / STEPS)
+            optimizer.zero_grad()
+            for index in random.choice(len(anomalous), PAIRS, p=chances / chances.sum()):
+                high = self._score(anomalous[index], top, anomalous=True)
+                low = self._score(normal[random.choice(lookalikes[index])], top, anomalous=False)
+                (functional.softplus(-high) + functional.softplus(low)).sum().backward()
+            optimizer.step()
+
+    @torch.no_grad()
+    def mark(self, frame: TrainingFrame) -> TrainingFrame:
+        return replace(frame, looks=list(map(self._mark, frame.looks)), flagged=False)
+
+    def _mark(self, look: Sequence[Section]) -> list[Section]:
+        heats = [smoothed(self._logits(each).mean(dim=-1)).cpu().numpy() for each in look]
+        scored = [heat[each.targets != UNSCORED] for heat, each in zip(heats, look, strict=True)]
+        ranked = np.sort(np.concatenate(scored))
+        if not len(ranked):
+            return list(look)
+        peak = max(ranked[-PEAK_TOKENS:][0], ranked[-1] - PEAK_DEPTH)
+        clear = np.quantile(ranked, CLEAR_SHARE)
+        marked = []
+        for heat, section in zip(heats, look, strict=True):
+            targets = np.select(
+                [section.targets == UNSCORED, heat >= peak, heat < clear],
+                [UNSCORED, ANOMALOUS, NORMAL],
+                UNSCORED,
+            )
+            marked.append(Section(section.tokens, targets.astype(np.int8)))
+        return marked
+
+    def _score(self, frame: TrainingFrame, top: int, *, anomalous: bool) -> Tensor:
+        """Each head's mean of its highest tokens, among those that can be of this class."""
+        keep = self._random.random((len(self._hidden), HEADS)).repeat(WIDTH, axis=1) >= DROPOUT
+        dropout = torch.from_numpy(keep).to(self._hidden) / (1 - DROPOUT)
+        found = []
+        for section in frame.looks[int(self._random.integers(len(frame.looks)))]:
+            wanted = ANOMALOUS if anomalous and not frame.flagged else NORMAL
+            targets = np.where(section.targets == 2, NORMAL, section.targets)
+            found.append(self._logits(section, dropout)[torch.from_numpy(targets == wanted)])
+        logits = torch.cat(found)
+        return logits.topk(min(top, len(logits)), dim=0).values.sum(dim=0) / max(
+            1, min(top, len(logits))
+        )
+
+    def _logits(self, section: Section, dropout: Tensor | float = 1.0) -> Tensor:
+        """(row, column, head)."""
+        tokens = torch.tensor(section.tokens().fine[..., self._channels], device=self._device.place)
+        with self._device.autocast(training=True):
+            hidden = (tokens.float() @ (self._hidden * dropout)).float()
+        if CENTRE == "frame":
+            hidden = hidden - hidden.mean(dim=(0, 1))  # what sets a token apart from its section
+        return (functional.gelu(hidden).unflatten(-1, (HEADS, WIDTH)) * self._output.T).sum(
+            dim=-1
+        ) + self._bias
+
+    def _look(self, frame: TrainingFrame) -> Tensor:
+        return torch.tensor(frame.looks[0][0].tokens().coarse).float().mean(dim=(0, 1))
+
+    def _weights(self, inputs: int, outputs: int) -> Tensor:
+        values = self._random.uniform(-1, 1, (inputs, outputs)) / inputs**0.5
+        return torch.tensor(values, dtype=torch.float32, device=self._device.place).requires_grad_()

@@ -1,0 +1,32 @@
+"""The threshold, from scores that models gave to frames which they never saw."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+CONFIDENCE = 0.75  # that the sensitivity on frames like these is at least the target
+_EDGE = 1e-6
+
+
+def choose_threshold(
+    anomalous: ArrayLike, scores: ArrayLike, target: float, independent: int | None = None
+) -> float:
+    """A threshold that new anomalies pass at the target rate, with allowance for a small sample.
+
+    Regions of one shape are not independent, so for them that count is given.
+    """
+    truth = np.asarray(anomalous, dtype=bool)
+    logits = special.logit(np.clip(np.asarray(scores, dtype=float), _EDGE, 1 - _EDGE))
+    positive = logits[truth]
+    if not len(positive):
+        return 0.5
+    count = min(independent or len(positive), len(positive))
+    # The k-th lowest score is safe if k or more of them lie below the true quantile.
+    rank = int((special.bdtrc(np.arange(count), count, 1 - target) >= CONFIDENCE).sum())
+    safe = np.quantile(positive, min(max(rank, 1) / (count + 1), 1 - target), method="weibull")
+    if not rank and not independent:  # even the lowest of so few is too high
+        reach = special.stdtrit(max(count - 1, 3), min(target, 0.995)) * (1 + 1 / count) ** 0.5
+        safe = min(safe, positive.mean() - reach * (positive.std(ddof=1) if count > 1 else 1))
+    if not truth.all() and (highest_normal := logits[~truth].max()) < safe:
+        safe = (safe + highest_normal) / 2  # which costs nothing on these frames
+    return max(_EDGE, round(float(special.expit(safe)), 6))

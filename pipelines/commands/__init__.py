@@ -1,0 +1,1 @@
+"""The sub-commands of `curate`. Each calls one function of `pipelines`, and reports."""

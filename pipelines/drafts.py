@@ -1,0 +1,62 @@
+"""LabelMe drafts of new frames, for people to correct and confirm."""
+
+import shutil
+from collections.abc import Iterable
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+from scipy.special import logit
+
+from curation.classes import CONFIRMED, MODEL_LABELLED
+from curation.files import list_folder, replacing, write_json
+from curation.pairs import stem
+from curation.sources import is_label
+from curation.splits.names import DRAFT_PREFIX
+from pipelines.findings import Finding
+from pipelines.runs import Run
+
+
+def write_drafts(folder: Path, source: Path, run: Run, findings: Iterable[Finding]) -> int:
+    """Copy each frame that has no label file, with a draft beside it. Returns how many are new.
+
+    A name starts with the score's distance from the threshold, so LabelMe lists the most uncertain
+    first. A draft that exists is never touched: someone may have corrected it.
+    """
+    folder.mkdir(exist_ok=True)
+    drafted = (PurePosixPath(name) for name in list_folder(folder).files if is_label(name))
+    done = {stem(str(path.with_name(DRAFT_PREFIX.sub("", path.name)))) for path in drafted}
+    done |= {stem(name) for name in list_folder(source, [folder]).files if is_label(name)}
+    written = 0
+    for finding in findings:
+        name, frame = finding.file_name, finding.frame
+        if not frame or stem(name) in done or not (source / name).exists():
+            continue
+        score, threshold = logit(np.clip([finding.score, run.settings.threshold], 1e-6, 1 - 1e-6))
+        image = (folder / name).with_name(
+            f"margin{round(100 * abs(score - threshold)):04}_{Path(name).name}"
+        )
+        with replacing(image, durable=False) as temporary:
+            shutil.copyfile(source / name, temporary)
+        shapes = [
+            {
+                "label": run.settings.label,
+                "points": np.reshape(region.outline, (-1, 2)).tolist(),
+                "group_id": None,
+                "description": f"model-labelled, score {region.score:.2f}",
+                "shape_type": "polygon",
+                "flags": {},
+            }
+            for region in finding.regions
+        ]
+        content = {
+            "version": "5.0.0",
+            "flags": {MODEL_LABELLED: True, CONFIRMED: False},
+            "shapes": shapes,
+            "imagePath": image.name,
+            "imageData": None,
+            "imageHeight": frame.height,
+            "imageWidth": frame.width,
+        }
+        write_json(image.with_suffix(".json"), content)
+        written += 1
+    return written

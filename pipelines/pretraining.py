@@ -1,0 +1,152 @@
+"""`curate pretrain`: the paper's preset as a classifier of an ImageNet-style folder."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from curation.errors import BadFileError, UserError
+from curation.files import digest, list_folder
+from curation.images import Pixels, load_image
+from curation.parallel import Track, attempt_each, untracked
+from curation.sources import is_image
+from model.mvvt import MVVT, PAPER
+from model.tiling import TILE
+from model.trainer import PAPER_BATCH, descend, paper_optimizer
+from model.trunk import PATCHES, Trunk
+from pipelines import defaults
+from pipelines.trunks import open_device, pretrained_trunk
+from pipelines.weights import read_weights, write_weights
+from pipelines.workspace import StrPath, Workspace
+
+HELD_OUT_EVERY = 10  # images
+MARGIN = 32  # pixels, for random crops
+_PROGRESS = "progress"  # epochs done, the rate, the held-out accuracy, and a digest of the data
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    """`accuracy` is on held-out images, after `epochs`. `skipped` gives each bad file's reason."""
+
+    workspace: Workspace
+    file: Path
+    classes: int
+    images: int
+    epochs: int
+    accuracy: float
+    skipped: dict[str, str]
+
+
+def pretrain(
+    folder: StrPath,
+    workspace: StrPath = defaults.WORKSPACE,
+    *,
+    out: StrPath | None = None,
+    epochs: int = defaults.PRETRAINING_EPOCHS,
+    seed: int = 0,
+    device: str = "auto",
+    track: Track = untracked,
+    report: Callable[[object], None] = lambda epoch: None,
+) -> Pretrained:
+    """Train on `folder`/CLASS/IMAGE. The file is saved after each epoch, and is resumed from."""
+    opened, root = Workspace(workspace), Path(folder).expanduser()
+    root = root / "train" if (root / "train").is_dir() else root
+    file = Path(out).expanduser() if out else opened.folder / "pretrained.safetensors"
+    names = list(filter(is_image, list_folder(root).files))
+    classes = sorted({name.partition("/")[0] for name in names if "/" in name})
+    if len(classes) < 2:
+        raise UserError(f"{root} needs a folder of images for each class, and two classes or more.")
+    images = _Images(root, classes, pretrained_trunk(PATCHES, open_device(device)), seed)
+    images.skipped |= {name: "it is in no class folder" for name in names if "/" not in name}
+    names = [name for name in names if "/" in name]
+    held, train = (
+        names[::HELD_OUT_EVERY],
+        [each for at, each in enumerate(names) if at % HELD_OUT_EVERY],
+    )
+
+    torch.manual_seed(seed)
+    mvvt = MVVT(images.trunk.width, replace(PAPER, outputs=len(classes))).to(
+        images.trunk.device.place
+    )
+    optimizer, schedule = paper_optimizer(mvvt)
+    done, accuracy, identity = 0, 0.0, int(digest([list(map(ascii, names)), seed])[:12], 16)
+    if file.exists():
+        weights = read_weights(file)
+        done, rate, accuracy, stored = weights.pop(_PROGRESS, torch.zeros(4)).tolist()
+        if stored != identity:
+            raise UserError(
+                f"{file} exists, and is from other images. Name another file with --out."
+            )
+        mvvt.load_state_dict(weights)
+        optimizer.param_groups[0]["lr"] = rate
+
+    def result(epoch: int) -> Pretrained:
+        return Pretrained(opened, file, len(classes), len(names), epoch, accuracy, images.skipped)
+
+    for epoch in range(int(done) + 1, epochs + 1):
+        order = [train[at] for at in np.random.default_rng([seed, epoch]).permutation(len(train))]
+        for *views, labels in images.batches(track(order, f"Epoch {epoch}", len(order)), epoch):
+            with images.trunk.device.autocast(training=True):
+                logits = mvvt.train()(*views).frames
+            descend(
+                mvvt,
+                optimizer,
+                torch.stack([functional.cross_entropy(each, labels) for each in logits]).sum(),
+            )
+        with torch.no_grad():
+            right = [
+                mvvt.eval()(*views).frames[0].argmax(1) == labels
+                for *views, labels in images.batches(held, 0)
+            ]
+        accuracy = torch.cat(right).float().mean().item() if right else 0.0
+        schedule.step(1 - accuracy)
+        progress = torch.tensor(
+            [epoch, optimizer.param_groups[0]["lr"], accuracy, identity], dtype=torch.float64
+        )
+        write_weights(file, mvvt.state_dict() | {_PROGRESS: progress})
+        if epoch < epochs:
+            report(replace(result(epoch), skipped={}))
+    return result(max(int(done), epochs))
+
+
+@dataclass
+class _Images:
+    root: Path
+    classes: Sequence[str]
+    trunk: Trunk
+    seed: int
+    skipped: dict[str, str] = field(default_factory=dict)
+
+    def batches(self, names: Iterable[str], epoch: int) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+        """Both views' tokens, and the classes."""
+        place, numbers = self.trunk.device.place, {name: at for at, name in enumerate(self.classes)}
+        loaded = self._readable(names, epoch)
+        while some := list(itertools.islice(loaded, PAPER_BATCH)):
+            tokens = self.trunk([[torch.tensor(pixels, device=place)] for _, pixels in some])
+            fine, coarse = (torch.stack(view) for view in zip(*tokens, strict=True))
+            yield (
+                fine,
+                coarse,
+                torch.tensor([numbers[name.partition("/")[0]] for name, _ in some], device=place),
+            )
+
+    def _readable(self, names: Iterable[str], epoch: int) -> Iterator[tuple[str, Pixels]]:
+        side, random = TILE * self.trunk.patch, np.random.default_rng([self.seed, epoch])
+        for name, pixels in attempt_each(
+            lambda name: load_image(self.root / name, (side + MARGIN,) * 2), names
+        ):
+            if isinstance(pixels, BadFileError):
+                self.skipped[name] = str(pixels)
+            else:
+                top, left = random.integers(MARGIN, size=2)
+                yield (
+                    name,
+                    pixels[top : top + side, left : left + side][
+                        :, :: random.choice([1, -1])
+                    ].copy(),
+                )

@@ -1,0 +1,159 @@
+"""Writes what a flight's findings come to: the table, the regions, the map files and the page."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+from msgspec.structs import replace
+
+from curation.camera import poses_of
+from curation.coco import Category, Coco, Frame
+from curation.files import write_json
+from curation.map_files import MapSpot, write_geojson, write_kml
+from curation.spots import Spot, merge, sightings_in
+from curation.tables import write_table
+from pipelines.findings import Finding, OutFolder
+from pipelines.flight_report import write_flight_report
+from pipelines.runs import Run
+from pipelines.summaries.words import count, some
+
+
+class Prediction(NamedTuple):
+    """A frame that could not be scored has a `problem`, and no score or verdict."""
+
+    file_name: str
+    score: float | None = None
+    anomalous: bool | None = None
+    problem: str = ""
+
+
+@dataclass(frozen=True)
+class Predicted:
+    """`notices` say what limits these results. `drafts` counts the LabelMe files that are new."""
+
+    run: Run
+    file: Path
+    predictions: list[Prediction]
+    spots: list[MapSpot]
+    notices: list[str]
+    drafts: int | None = None
+
+
+def publish(run: Run, source: Path, out: OutFolder, findings: Sequence[Finding]) -> Predicted:
+    predictions = [
+        Prediction(each.file_name, each.score, each.anomalous, each.problem) for each in findings
+    ]
+    write_table(file := out.folder / "predictions.csv", Prediction._fields, predictions)
+    _write_regions(out.folder, findings, run.settings.label)
+    spots = _locate(findings)
+    ranked = [_for_map(rank, spot, findings) for rank, spot in enumerate(spots, 1)]
+    notices = [*_about_frames(run, findings), *_about_places(findings, spots)]
+    write_geojson(out.folder / "anomalies.geojson", ranked, notices)
+    write_kml(out.folder / "anomalies.kml", ranked, notices)
+    regions = [spot.sightings[0].region for spot in spots]
+    write_flight_report(
+        out, source, run, findings, list(zip(ranked, regions, strict=True)), notices
+    )
+    return Predicted(run, file, predictions, ranked, notices)
+
+
+def _write_regions(folder: Path, findings: Sequence[Finding], label: str) -> None:
+    """COCO results, and the data set that gives their image ids a meaning."""
+    frames, results = list[Frame](), []
+    for finding in findings:
+        if finding.frame:
+            frames.append(
+                replace(finding.frame, id=len(frames) + 1, second_view=None, second_view_at=None)
+            )
+            for region in finding.regions:
+                xs, ys = region.outline[::2], region.outline[1::2]
+                box = [min(xs), min(ys), round(max(xs) - min(xs), 1), round(max(ys) - min(ys), 1)]
+                results.append(
+                    {
+                        "image_id": len(frames),
+                        "category_id": 1,
+                        "segmentation": [region.outline],
+                        "bbox": box,
+                        "score": region.score,
+                    }
+                )
+    write_json(
+        folder / "frames.json", Coco(categories=[Category(1, label)], images=frames), indent=False
+    )
+    write_json(folder / "regions.json", results, indent=False)
+
+
+def _locate(findings: Sequence[Finding]) -> list[Spot]:
+    sightings = []
+    for index, finding in enumerate(findings):
+        if (frame := finding.frame) and frame.capture and (regions := finding.regions):
+            areas = [shapely.Polygon(np.reshape(each.outline, (-1, 2))).area for each in regions]
+            sightings += sightings_in(
+                index,
+                poses_of([frame]),
+                [each.score for each in regions],
+                np.array([each.centre for each in regions]) / frame.size_wh,
+                np.array(areas) / (frame.width * frame.height),
+            )
+    return merge(sightings)
+
+
+def _for_map(rank: int, spot: Spot, findings: Sequence[Finding]) -> MapSpot:
+    best = spot.sightings[0]
+    return MapSpot(
+        rank,
+        round(spot.latitude, 7),
+        round(spot.longitude, 7),
+        best.score,
+        round(spot.uncertainty, 1),
+        round(2 * best.radius, 2) if best.projected else None,
+        "projected" if best.projected else "camera",
+        len(spot.sightings),
+        [findings[each.frame].file_name for each in spot.sightings],
+    )
+
+
+def _about_frames(run: Run, findings: Sequence[Finding]) -> Iterator[str]:
+    scored, flights = [each for each in findings if each.frame], defaultdict(list)
+    for finding in scored:
+        flights[finding.file_name.rpartition("/")[0]].append(finding.strangeness)
+    if strange := [name for name, own in flights.items() if median(own) > 1]:
+        which = (
+            "These frames"
+            if len(strange) == len(flights)
+            else f"The frames in {some(name or 'the top folder' for name in strange)}"
+        )
+        yield (
+            f"{which} look unlike anything that the model was trained on, so do not rely on their "
+            "scores. Label some of them, and train again."
+        )
+    if factors := [each.rescaling for each in scored if each.rescaling != 1]:
+        yield (
+            f"Taken at another height or with another lens than in training, and rescaled by about "
+            f"{median(factors):.2f} to match: {count(len(factors), 'frame')}."
+        )
+    unregistered = [
+        each.file_name
+        for each in scored
+        if each.frame and each.frame.second_view and not each.frame.second_view_at
+    ]
+    if unregistered and run.settings.registers_views:
+        yield f"The second view could not be registered, and was stretched to fit, for: {some(unregistered)}."
+
+
+def _about_places(findings: Sequence[Finding], spots: Sequence[Spot]) -> Iterator[str]:
+    seen = [each for spot in spots for each in spot.sightings]
+    if unplaced := sum(bool(each.regions) for each in findings) - len(
+        {each.frame for each in seen}
+    ):
+        yield f"Not on the map, for lack of a GPS position: {count(unplaced, 'flagged frame')}."
+    if cameras := sum(not each.projected for each in seen):
+        yield (
+            f"Only the camera's position is known for {count(cameras, 'spot')}: the frame has no "
+            "height above ground or no heading, or it looks at the horizon."
+        )

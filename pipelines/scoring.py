@@ -1,0 +1,136 @@
+"""Finds the frames below a folder, and scores one."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from curation.coco import Frame, Picture
+from curation.errors import BadFileError
+from curation.files import list_folder, replacing, stamp
+from curation.images import Pixels, read_header
+from curation.overlays import as_jpeg, crop_picture, heat_picture
+from curation.pairs import second_views
+from curation.sources import is_image
+from model.detector import score_of
+from model.familiarity import appearance
+from model.regions import regions_of
+from model.trunk import Tokens
+from pipelines.embedding import Embedder
+from pipelines.findings import Finding, OutFolder, Region
+from pipelines.weights import Loaded
+
+HEAT_MAP_SIDE, CROPS = 1600, 6
+
+
+class Arrival(NamedTuple):
+    """`path` is relative to the folder, and `partners` are its possible second views."""
+
+    path: str
+    partners: list[str]
+    stamp: str
+    problem: str = ""
+
+    @property
+    def file_name(self) -> str:
+        """As it is written, since a path need not be UTF-8."""
+        return self.path.encode(errors="backslashreplace").decode()
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.file_name, self.stamp
+
+
+def arrivals_in(folder: Path, second_folder: Path | None, out: OutFolder) -> list[Arrival]:
+    listing = list_folder(folder, skip=[*out.own, *filter(None, [second_folder])])
+    names, partners = list(filter(is_image, listing.files)), {}
+    if second_folder:
+        others = list_folder(second_folder, skip=[*out.own, folder]).files
+        partners = second_views(names, filter(is_image, others))
+    found = [Arrival(name, [], "", why) for name, why in listing.unreadable_folders.items()]
+    for name in names:
+        own = partners.get(name, [])
+        files = [f"{folder}/{name}", *(f"{second_folder}/{each}" for each in own)]
+        found.append(Arrival(name, own, " ".join(map(stamp, files))))
+    return found
+
+
+@dataclass(frozen=True)
+class Scorer:
+    loaded: Loaded
+    embedder: Embedder
+    out: OutFolder
+
+    def __call__(self, arrival: Arrival) -> Finding:
+        """Its pictures are written first, so a frame in the journal always has them."""
+        name, embedder, detector = arrival.file_name, self.embedder, self.loaded.detector
+        self.out.heat_map(name).unlink(missing_ok=True)
+        try:
+            frame = self._frame(arrival)
+            pixels = embedder.pixels(frame)
+        except BadFileError as error:
+            reason = str(error).encode(errors="backslashreplace").decode()
+            return Finding(name, arrival.stamp, problem=reason)
+
+        strangeness, familiar = [], self.loaded.familiar
+
+        def noting(tokens: Tokens) -> Tokens:
+            strangeness.append(familiar.strangeness(appearance(tokens)) if familiar else 0.0)
+            return tokens
+
+        sections = map(noting, embedder.tokens(frame, embedder.whole(frame), pixels))
+        heat = detector.heat(embedder.sections(frame), sections)
+        score, threshold = score_of(heat), self.loaded.run.settings.threshold
+        regions = regions_of(heat, threshold, frame.size_wh) if score >= threshold else []
+        if regions:
+            _save(
+                self.out.heat_map(name),
+                heat_picture(pixels[0], heat, threshold, frame.size_wh, HEAT_MAP_SIDE),
+            )
+        for index, region in enumerate(regions[:CROPS]):
+            _save(
+                self.out.crop(name, index), crop_picture(pixels[0], region.outline, frame.size_wh)
+            )
+        rescaling = embedder.sizing.rescaling(frame)
+        frame.file_name = name
+        if frame.second_view:
+            frame.second_view.file_name = ascii(frame.second_view.file_name)
+        return Finding(
+            name,
+            arrival.stamp,
+            frame=frame,
+            score=score,
+            anomalous=score >= threshold,
+            regions=[Region(*each) for each in regions],
+            rescaling=round(rescaling, 3),
+            strangeness=round(float(np.median(strangeness)), 3),
+        )
+
+    def _frame(self, arrival: Arrival) -> Frame:
+        views = self.embedder.views
+        if arrival.problem:
+            raise BadFileError("unreadable_folder", arrival.problem)
+        header = read_header(views.folder / arrival.path)
+        frame = Frame(
+            arrival.path,
+            *header.size_wh,
+            header.fingerprint,
+            id=0,
+            anomalous=None,
+            capture=header.capture,
+        )
+        if not views.second_folder:
+            return frame
+        if len(arrival.partners) != 1:
+            raise BadFileError(
+                "missing_second_view", f"{len(arrival.partners)} second views have its name"
+            )
+        second = read_header(views.second_folder / arrival.partners[0])
+        frame.second_view = Picture(arrival.partners[0], *second.size_wh, second.fingerprint)
+        return views.registered(frame) if self.loaded.run.settings.registers_views else frame
+
+
+def _save(path: Path, pixels: Pixels) -> None:
+    with replacing(path, durable=False) as temporary:
+        temporary.write_bytes(as_jpeg(pixels))

@@ -1,0 +1,57 @@
+"""Opens the device and the trunk that the user has named."""
+
+from pathlib import Path
+
+from curation.errors import UserError
+from model.device import Device, available_kinds, fastest_on
+from model.trunk import PATCHES, TimmTrunk, Trunk, TrunkChoice
+from pipelines.workspace import StrPath
+
+PRECISIONS = ("auto", "float32")
+
+
+def open_device(kind: str, precision: str = "auto") -> Device:
+    kinds = available_kinds()
+    if kind not in ("auto", *kinds):
+        raise UserError(f'--device "{kind}" is not available. Use auto, {", ".join(kinds)}.')
+    if precision not in PRECISIONS:
+        raise UserError(f'--precision "{precision}" is not known. Use {" or ".join(PRECISIONS)}.')
+    kind = kinds[0] if kind == "auto" else kind
+    return fastest_on(kind) if precision == "auto" else Device(kind)
+
+
+def pretrained_trunk(name: str, device: Device, weights: StrPath | None = None) -> Trunk:
+    """Weights that were downloaded once are used without asking the network again."""
+    if weights and not (
+        Path(weights).expanduser().is_file() and Path(weights).suffix == ".safetensors"
+    ):
+        raise UserError(f"--trunk-weights {weights} is not a .safetensors file.")
+    trunk = _built(TrunkChoice(name), device, str(Path(weights).expanduser()) if weights else True)
+    trunk.prepare()
+    return trunk
+
+
+def empty_trunk(choice: TrunkChoice, device: Device) -> Trunk:
+    return _built(choice, device, False)
+
+
+def _built(choice: TrunkChoice, device: Device, weights: str | bool) -> Trunk:
+    if choice.name == PATCHES:
+        return Trunk(choice, device)
+    try:
+        return TimmTrunk(choice, device, _downloaded(choice.name) if weights is True else weights)
+    except Exception as error:  # timm and the model hub raise many kinds
+        raise UserError(
+            f'The trunk "{choice.name}" could not be loaded. It must be a timm vision transformer. '
+            "Its first use downloads weights from huggingface.co; without a network, give its "
+            f"model.safetensors with --trunk-weights. The cause: {error}"
+        ) from error
+
+
+def _downloaded(name: str) -> str | bool:
+    import huggingface_hub
+    import timm
+
+    repository = getattr(timm.get_pretrained_cfg(name), "hf_hub_id", None)
+    found = repository and huggingface_hub.try_to_load_from_cache(repository, "model.safetensors")
+    return found if isinstance(found, str) else True
