@@ -30,6 +30,11 @@ class Poses(NamedTuple):
     width: Floats
     height: Floats
 
+    @property
+    def gimballed(self) -> NDArray[np.bool_]:
+        """Only a camera that is fixed to its aircraft records a roll."""
+        return np.isfinite(self.pitch) & np.isnan(self.roll)
+
 
 def poses_of(frames: Sequence[Frame]) -> Poses:
     unknown, names = Capture(), Poses._fields[:-2]
@@ -45,13 +50,13 @@ def poses_of(frames: Sequence[Frame]) -> Poses:
 def ground_offsets(poses: Poses, points: Floats) -> Floats:
     """Metres east and north of each camera, as (frame, point, 2).
 
-    `points` are (point, xy) as shares of the upright picture. A camera without a tilt looks
-    straight down, and one without a field of view has the usual one.
+    `points` are (point, xy), or each frame's own, as shares of the upright picture. A camera without
+    a tilt looks straight down, and one without a field of view has the usual one.
     """
     long_side = np.maximum(poses.width, poses.height)
     spread = 2 * np.tan(np.radians(np.nan_to_num(poses.field_of_view, nan=USUAL_FIELD_OF_VIEW)) / 2)
-    right = np.outer(poses.width / long_side * spread, points[:, 0] - 0.5)
-    ahead = np.outer(poses.height / long_side * spread, 0.5 - points[:, 1])
+    right = (poses.width / long_side * spread)[:, None] * (points[..., 0] - 0.5)
+    ahead = (poses.height / long_side * spread)[:, None] * (0.5 - points[..., 1])
     down = np.ones_like(right)
 
     ahead, right = _turn(ahead, right, 90 * poses.turns)  # back to the sensor's own axes

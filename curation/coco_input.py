@@ -20,6 +20,7 @@ from curation.images import MAX_MEGAPIXELS
 from curation.labelme import LabelFile, stated_size
 
 T = TypeVar("T")
+MAX_MEGABYTES = 1000
 Id = int | float | str
 
 
@@ -63,6 +64,10 @@ class _Annotation(Struct):
 def read_coco(path: Path, name: str) -> tuple[dict[str, LabelFile], list[Entry]]:
     """The records that can be used, keyed by `NAME#image N`, and a log of the others."""
     try:
+        if path.stat().st_size > MAX_MEGABYTES * 1e6:
+            raise UserError(
+                f"{path} is over the limit of {MAX_MEGABYTES} MB. Give it as several files."
+            )
         document = msgspec.convert(json.loads(path.read_bytes()), _Document, strict=False)
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}.") from error

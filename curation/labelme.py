@@ -12,6 +12,7 @@ from msgspec import Raw, Struct
 from curation.errors import BadFileError
 
 MAX_MEGABYTES = 500
+MAX_SHAPE_MEGABYTES = 50  # without the embedded image; parsed, it takes ten times that
 _IMAGE_DATA = re.compile(rb'"imageData"\s*:\s*"')
 
 
@@ -53,7 +54,12 @@ class _Document(Struct, rename="camel"):
 
 
 def read_label_file(path: Path, encoding: str | None = None) -> LabelFile:
-    content = _parse(_without_image(_read(path)), encoding)
+    data = _without_image(_read(path))
+    if len(data) > MAX_SHAPE_MEGABYTES * 1e6:
+        raise BadFileError(
+            "bad_label_file", f"over the limit of {MAX_SHAPE_MEGABYTES} MB, without its image"
+        )
+    content = _parse(data, encoding)
     if not isinstance(content, dict) or "shapes" not in content or "imagePath" not in content:
         is_coco = isinstance(content, dict) and "images" in content and "annotations" in content
         raise BadFileError(

@@ -14,6 +14,7 @@ EARTH = Geod(ellps="WGS84")
 GPS_METRES, GPS_DRIFT_METRES = 3.0, 1.0
 GIMBAL_TILT, LOOSE_TILT = np.radians(1.5), np.radians(12)
 OF_REACH, GUESSED_LENS = 0.06, 0.25  # shares of the distance from the camera: height and heading
+ALIGNED_SLACK = 0.01  # of the height
 UNKNOWN_REACH = 60.0  # metres, from a camera whose height is not known
 
 
@@ -45,7 +46,13 @@ class Spot(NamedTuple):
 
 
 def sightings_in(
-    frame: int, pose: Poses, scores: Sequence[float], centres: Floats, areas: Floats
+    frame: int,
+    pose: Poses,
+    scores: Sequence[float],
+    centres: Floats,
+    areas: Floats,
+    *,
+    aligned: bool = False,
 ) -> list[Sighting]:
     """`pose` is one frame's. `centres` are (region, xy) and `areas` shares, of the picture."""
     [latitude], [longitude], [height] = pose.latitude, pose.longitude, pose.height_above_ground
@@ -58,9 +65,13 @@ def sightings_in(
     reach = np.abs(at)
     placed = (reach < 0.999 * height * np.tan(MAX_OFF_NADIR)) & np.isfinite(pose.heading)
 
-    steady = np.isfinite(pose.pitch) & np.isnan(pose.roll)  # a gimbal
-    tilt = np.where(steady, GIMBAL_TILT, LOOSE_TILT) * (height + reach**2 / height)
+    tilt = np.where(pose.gimballed | aligned, GIMBAL_TILT, LOOSE_TILT) * (
+        height + reach**2 / height
+    )
     aim = np.hypot(tilt, reach * np.where(np.isnan(pose.field_of_view), GUESSED_LENS, OF_REACH))
+    slack = np.hypot(
+        GPS_DRIFT_METRES, ALIGNED_SLACK * height * np.ones_like(aim) if aligned else aim
+    )
     radii = np.sqrt(np.abs(((across - at).conj() * (down - at)).imag) * areas / np.pi) / step
     longitudes, latitudes = beyond(
         longitude, latitude, np.degrees(np.arctan2(at.real, at.imag)), reach
@@ -73,7 +84,7 @@ def sightings_in(
             float(latitudes[index]),
             float(longitudes[index]),
             float(np.hypot(GPS_METRES, aim[index])),
-            float(np.hypot(GPS_DRIFT_METRES, aim[index])),
+            float(slack[index]),
             float(radii[index]),
             True,
         )
@@ -91,7 +102,7 @@ def sightings_in(
 
 
 def beyond(
-    longitude: float, latitude: float, bearings: Floats, metres: Floats | float
+    longitude: Floats | float, latitude: Floats | float, bearings: Floats, metres: Floats | float
 ) -> tuple[Floats, Floats]:
     """The longitudes and latitudes that lie this far from a place, in these directions."""
     ones = np.ones(len(bearings))

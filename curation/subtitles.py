@@ -13,7 +13,7 @@ MAX_MEGABYTES = 500
 STALE_SECONDS = 2  # after the start of a subtitle, its position no longer holds
 
 _NUMBER = r"\s*([-+]?\d{1,6}(?:\.\d{1,20})?)"
-_START = re.compile(r"^\s*(\d{1,3}):(\d\d):(\d\d)[,.](\d{3}) *-->.*$", re.MULTILINE)
+_START = re.compile(r"^[^\S\n]*(\d{1,3}):(\d\d):(\d\d)[,.](\d{3}) *-->.*$", re.MULTILINE)
 _TIME = re.compile(r"(\d{4})[-./](\d\d?)[-./](\d\d?)[ T](\d\d?):(\d\d):(\d\d)(?:[,.](\d{3}))?")
 _LATITUDE = re.compile(rf"\blatitude\s*:{_NUMBER}")
 _LONGITUDE = re.compile(rf"\blongt?itude\s*:{_NUMBER}")  # some firmware misspells it

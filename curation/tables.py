@@ -10,6 +10,7 @@ from pathlib import Path
 from curation.errors import UserError
 from curation.files import fold, replacing
 
+MAX_MEGABYTES = 200
 # A spreadsheet runs such a cell as a formula, unless an apostrophe leads it. That also keeps
 # the leading space of a file name.
 _FORMULA = re.compile(r"'*[=+\-@\s]")
@@ -35,6 +36,8 @@ def write_table(path: Path, columns: Sequence[str], rows: Iterable[Iterable[obje
 
 def read_table(path: Path, known: Sequence[str], required: Sequence[str] = ()) -> Table:
     """Read every cell as text. The header is the first line that names the first known column."""
+    if path.stat().st_size > MAX_MEGABYTES * 1e6:
+        raise UserError(f"{path} is over the limit of {MAX_MEGABYTES} MB for a table.")
     try:
         text = path.read_bytes().decode("utf-8-sig")
     except UnicodeDecodeError as error:

@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+_UNSEEN = -1e4
+
 
 class MultiViewAttention(nn.Module):
     """Each view weighs its own values twice: by its own keys, and by the other view's."""
@@ -23,14 +25,23 @@ class MultiViewAttention(nn.Module):
         qkv = self.qkv(tokens.flatten(0, 1)).unflatten(2, (3, self.heads, -1))
         q, k, v = qkv.permute(2, 0, 3, 1, 4).unbind()  # (view * window, head, token, head width)
         exchanged_k = k.roll(int(tokens.shape[1]), dims=0) if self.cross else k
-        mask = None if allowed is None else allowed.repeat(len(tokens), 1, 1).unsqueeze(1)
+        count = int(tokens.shape[2])
 
-        def attend(keys: Tensor) -> Tensor:  # Eq. 3 and 4
-            heads = functional.scaled_dot_product_attention(q, keys, v, mask)
-            return heads.transpose(1, 2).flatten(2)
+        # Eq. 3 and 4, for both sets of keys at once. On windows this small, torch's fused
+        # attention is several times slower on a CPU.
+        scores = (q * int(q.shape[-1]) ** -0.5) @ torch.cat([k, exchanged_k], dim=2).transpose(2, 3)
+        scores = scores.float().unflatten(
+            3, (2, count)
+        )  # (view * window, head, query, whose keys, key)
+        if allowed is not None:
+            scores = (
+                scores
+                + torch.where(allowed, 0.0, _UNSEEN).repeat(len(tokens), 1, 1)[:, None, :, None]
+            )
+        heads = (scores.softmax(dim=4).flatten(2, 3) @ v).unflatten(2, (count, 2))
 
         # Eq. 7 and 8: O1 = FC([softmax(Q1 K1') V1 ; softmax(Q1 K2') V1]), and its mirror image
-        return self.fc(torch.cat([attend(k), attend(exchanged_k)], dim=-1)).view_as(tokens)
+        return self.fc(heads.permute(0, 2, 3, 1, 4).flatten(2)).view_as(tokens)
 
 
 class WindowAttention(nn.Module):

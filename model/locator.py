@@ -17,13 +17,12 @@ from model.detector import smoothed
 from model.device import Device
 from model.targets import ANOMALOUS, NORMAL, UNSCORED
 
-STEPS, PAIRS, LEARNING_RATE = 200, 4, 2e-3
+STEPS, PAIRS, LEARNING_RATE = 200, 4, 5e-3
 HEADS, WIDTH, DROPOUT = 4, 32, 0.2  # the heads learn apart, and are averaged
 MANY_TOKENS, FEW_TOKENS = 100, 4  # score a frame at the start, and at the end
 LOOKALIKES = 6
-PEAK_TOKENS, PEAK_DEPTH = 12, 1.0  # the most that are marked, and how far below the peak
-CLEAR_SHARE = 0.7  # of a flagged frame's tokens, the lowest, are taken as normal
-CENTRE = "frame"
+PEAK_TOKENS, PEAK_DEPTH = 12, 3.0  # the most that are marked, and how far below the peak
+CLEAR_SHARE = 0.9  # of a flagged frame's tokens, the lowest, are taken as normal
 
 
 def locate(
@@ -51,11 +50,13 @@ class _Locator:
         self._output = self._weights(WIDTH, HEADS)
         self._bias = self._weights(1, HEADS)
         self._bias.data.zero_()
+        self._centre = torch.zeros(len(self._hidden), device=device.place)
 
     def learn(self, anomalous: Sequence[TrainingFrame], normal: Sequence[TrainingFrame]) -> None:
         random = self._random
         looks = [torch.stack(list(map(self._look, frames))) for frames in (anomalous, normal)]
         lookalikes = torch.cdist(looks[0], looks[1]).argsort(dim=1)[:, :LOOKALIKES].numpy()
+        self._centre = torch.cat(looks).mean(dim=0).to(self._centre)
         chances = np.array([frame.copies for frame in anomalous], float)
         optimizer = torch.optim.AdamW(
             [self._hidden, self._output, self._bias], LEARNING_RATE, weight_decay=0.05
@@ -100,8 +101,9 @@ class _Locator:
         found = []
         for section in frame.looks[int(self._random.integers(len(frame.looks)))]:
             wanted = ANOMALOUS if anomalous and not frame.flagged else NORMAL
-            targets = np.where(section.targets == 2, NORMAL, section.targets)
-            found.append(self._logits(section, dropout)[torch.from_numpy(targets == wanted)])
+            found.append(
+                self._logits(section, dropout)[torch.from_numpy(section.targets == wanted)]
+            )
         logits = torch.cat(found)
         return logits.topk(min(top, len(logits)), dim=0).values.sum(dim=0) / max(
             1, min(top, len(logits))
@@ -110,16 +112,19 @@ class _Locator:
     def _logits(self, section: Section, dropout: Tensor | float = 1.0) -> Tensor:
         """(row, column, head)."""
         tokens = torch.tensor(section.tokens().fine[..., self._channels], device=self._device.place)
+        weights = self._hidden * dropout
         with self._device.autocast(training=True):
-            hidden = (tokens.float() @ (self._hidden * dropout)).float()
-        if CENTRE == "frame":
-            hidden = hidden - hidden.mean(dim=(0, 1))  # what sets a token apart from its section
+            hidden = (tokens.float() @ weights).float() - (self._centre @ weights).float()
         return (functional.gelu(hidden).unflatten(-1, (HEADS, WIDTH)) * self._output.T).sum(
             dim=-1
         ) + self._bias
 
     def _look(self, frame: TrainingFrame) -> Tensor:
-        return torch.tensor(frame.looks[0][0].tokens().coarse).float().mean(dim=(0, 1))
+        return (
+            torch.tensor(frame.looks[0][0].tokens().fine[::2, ::2, self._channels])
+            .float()
+            .mean(dim=(0, 1))
+        )
 
     def _weights(self, inputs: int, outputs: int) -> Tensor:
         values = self._random.uniform(-1, 1, (inputs, outputs)) / inputs**0.5

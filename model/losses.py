@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from model.mvvt import Logits
-from model.targets import ANOMALOUS, CROP, NORMAL, UNSCORED
+from model.targets import ANOMALOUS, NORMAL, UNSCORED
 
 Loss = Literal["eq14", "cross-entropy", "mse"]
 TOP_TOKENS = 3
@@ -31,19 +31,11 @@ def model_loss(logits: Logits, targets: Tensor, anomalous: Tensor, kind: Loss) -
     if logits.frames is not None:
         wrongness = torch.where(anomalous, -1, 1) * logits.frames[readings, :, 0]
         return cost(wrongness).mean(dim=1).sum()
-    loss = _token_loss(logits.tokens[readings, ..., 0], targets, cost)
-    if logits.tokens.shape[-1] > 1 and (targets == CROP).any():
-        crop = logits.tokens[0, ..., 1]
-        loss = (
-            loss
-            + _mean(cost(-crop), targets == CROP)
-            + _mean(cost(crop), (targets == NORMAL) | (targets == ANOMALOUS))
-        )
-    return loss
+    return _token_loss(logits.tokens[readings, ..., 0], targets, cost)
 
 
 def _token_loss(logits: Tensor, targets: Tensor, cost: Callable[[Tensor], Tensor]) -> Tensor:
-    anomalous, normal = targets == ANOMALOUS, (targets == NORMAL) | (targets == CROP)
+    anomalous, normal = targets == ANOMALOUS, targets == NORMAL
     counts = anomalous.sum(dim=(1, 2), keepdim=True)
     # Each class is averaged alone, and a large anomaly must not drown the small ones.
     tokens = _mean(cost(-logits), anomalous / counts.clamp(min=1).sqrt()) + _mean(

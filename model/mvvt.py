@@ -19,18 +19,18 @@ class Architecture:
     """
 
     layers: int = 2
-    width: int = 128
-    heads: int = 8
+    width: int = 64
+    heads: int = 4
     window: int = 4
     mlp_ratio: int = 2
     views: Literal["both", "first", "second"] = "both"
     cross: bool = True
     class_token: bool = False
     gelu_head: bool = True
-    outputs: int = 2
+    outputs: int = 1
 
 
-PAPER = Architecture(layers=4, width=128, heads=8, class_token=True, gelu_head=False, outputs=1)
+PAPER = Architecture(layers=4, width=128, heads=8, class_token=True, gelu_head=False)
 
 
 class Logits(NamedTuple):

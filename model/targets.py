@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 NORMAL, ANOMALOUS, UNSCORED = 0, 1, -1
-CROP = 2  # normal, and inside a shape that is no anomaly
 MIN_COVER = 0.25
 _CELLS = 8  # drawn along each token's side
 _FRACTION_BITS = 4
@@ -17,11 +16,7 @@ Targets = NDArray[np.int8]
 
 
 def token_targets(
-    anomalies: Polygons,
-    ignored: Polygons,
-    size_wh: tuple[int, int],
-    grid: tuple[int, int],
-    others: Polygons = (),
+    anomalies: Polygons, ignored: Polygons, size_wh: tuple[int, int], grid: tuple[int, int]
 ) -> Targets:
     """Label a frame's (row, column) grid from COCO polygons in the frame's own pixels.
 
@@ -31,7 +26,6 @@ def token_targets(
     cover = _cover(anomalies, size_wh, grid)
     peak = cover == cv2.dilate(cover, np.ones((3, 3), np.uint8))
     targets = np.where(cover > 0, UNSCORED, NORMAL).astype(np.int8)
-    targets[(cover == 0) & (_cover(others, size_wh, grid) >= MIN_COVER)] = CROP
     targets[(cover >= MIN_COVER) | (peak & (cover > 0))] = ANOMALOUS
     targets[_cover(ignored, size_wh, grid) >= MIN_COVER] = UNSCORED
     return targets

@@ -140,7 +140,7 @@ def oriented_targets(targets: Targets, orientation: Orientation) -> Targets:
         return orientation.of_pixels(targets)
     size_wh = targets.shape[1], targets.shape[0]
     turned = np.full(orientation.of_size(size_wh)[::-1], UNSCORED, np.int8)
-    for value in (NORMAL, 2, UNSCORED, ANOMALOUS):  # where two land on one token, the later stands
+    for value in (NORMAL, UNSCORED, ANOMALOUS):  # where two land on one token, the later stands
         centres = np.argwhere(targets[1:-1, 1:-1] == value)[:, ::-1].astype(np.float64) + 1.5
         places = np.floor(orientation.of_points(centres, size_wh)[:, ::-1]).astype(int)
         turned[*places[((places >= 0) & (places < turned.shape)).all(axis=1)].T] = value

@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass
 
 import numpy as np
@@ -84,7 +83,7 @@ class Corpus:
 
 def open_corpus(workspace: Workspace, track: Track, *, dropped: bool = False) -> Corpus:
     """With `dropped`, readable frames that people dropped are there too, as a part of that name."""
-    with workspace.writing() if workspace.exists() else nullcontext():
+    with workspace.writing():
         split = _current_split(workspace)
         places, coco = read_places(workspace.split_file), workspace.coco
     views, by_name = workspace.views(), {frame.file_name: frame for frame in coco.images}

@@ -22,7 +22,6 @@ class Example:
     frame: Frame
     group: str
     anomalies: dict[str, list[Annotation]]
-    others: list[Annotation]
 
     @property
     def anomalous(self) -> bool:
@@ -41,10 +40,7 @@ class Example:
         return [polygon for each in self.shapes(label) for polygon in each.polygons()]
 
     def targets(self, grid: tuple[int, int], label: str | None = None) -> Targets:
-        others = [polygon for each in self.others for polygon in each.polygons()]
-        return token_targets(
-            self.polygons(label), self.frame.ignored, self.frame.size_wh, grid, others
-        )
+        return token_targets(self.polygons(label), self.frame.ignored, self.frame.size_wh, grid)
 
 
 def examples_of(coco: Coco, frames: Sequence[Frame], groups: Sequence[str]) -> list[Example]:
@@ -56,11 +52,7 @@ def examples_of(coco: Coco, frames: Sequence[Frame], groups: Sequence[str]) -> l
         for each in shapes[frame.id]:
             if each.anomaly and frame.anomalous:
                 anomalies.setdefault(names[each.category_id], []).append(each)
-        examples.append(
-            Example(
-                frame, group, anomalies, [each for each in shapes[frame.id] if not each.anomaly]
-            )
-        )
+        examples.append(Example(frame, group, anomalies))
     return examples
 
 

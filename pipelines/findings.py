@@ -51,6 +51,9 @@ class OutFolder:
     def crop(self, file_name: str, region: int) -> Path:
         return self.state / "pictures" / f"{digest(file_name)}-{region}.jpg"
 
+    def features(self, fingerprint: str) -> Path:
+        return self.state / "features" / f"{fingerprint}.npy"
+
 
 class Journal:
     """A line is added for each frame as it is scored, in a file for each process.

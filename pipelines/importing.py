@@ -111,6 +111,13 @@ def import_coco(
 def import_into(
     workspace: Workspace, settings: Settings, track: Track, *, labels_may_be_absent: bool = False
 ) -> Imported:
+    with workspace.writing():
+        return _import(workspace, settings, track, labels_may_be_absent)
+
+
+def _import(
+    workspace: Workspace, settings: Settings, track: Track, labels_may_be_absent: bool
+) -> Imported:
     """Nothing is written until every reason to refuse has been ruled out."""
     check_rules(workspace, settings)
     had_import = workspace.exists() and workspace.coco_file.exists()
@@ -155,14 +162,15 @@ def import_into(
     ]
 
     workspace.folder.mkdir(parents=True, exist_ok=True)
-    _copy_embedded(Path(settings.source), coco.images, workspace.embedded_folder)
-    with editing(workspace.decisions_file) as decisions:
-        rechecks = _follow(decisions, changes, coco.removed)
-    if coco != previous:
-        workspace.outliers_file.unlink(missing_ok=True)
-    workspace.write_coco(workspace.coco_file, coco)
-    write_log(workspace.log_file, log, decisions)
-    workspace.save_settings(settings)
+    with workspace.writing():  # a first import had no folder to lock until now
+        _copy_embedded(Path(settings.source), coco.images, workspace.embedded_folder)
+        with editing(workspace.decisions_file) as decisions:
+            rechecks = _follow(decisions, changes, coco.removed)
+        if coco != previous:
+            workspace.outliers_file.unlink(missing_ok=True)
+        workspace.write_coco(workspace.coco_file, coco)
+        write_log(workspace.log_file, log, decisions)
+        workspace.save_settings(settings)
     workspace.coco = coco
     memo.save()
 

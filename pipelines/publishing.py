@@ -7,18 +7,16 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-import numpy as np
-import shapely
 from msgspec.structs import replace
 
-from curation.camera import poses_of
 from curation.coco import Category, Coco, Frame
 from curation.files import write_json
 from curation.map_files import MapSpot, write_geojson, write_kml
-from curation.spots import Spot, merge, sightings_in
+from curation.spots import Spot
 from curation.tables import write_table
 from pipelines.findings import Finding, OutFolder
 from pipelines.flight_report import write_flight_report
+from pipelines.locating import locate
 from pipelines.runs import Run
 from pipelines.summaries.words import count, some
 
@@ -50,7 +48,7 @@ def publish(run: Run, source: Path, out: OutFolder, findings: Sequence[Finding])
     ]
     write_table(file := out.folder / "predictions.csv", Prediction._fields, predictions)
     _write_regions(out.folder, findings, run.settings.label)
-    spots = _locate(findings)
+    spots = locate(findings, out)
     ranked = [_for_map(rank, spot, findings) for rank, spot in enumerate(spots, 1)]
     notices = [*_about_frames(run, findings), *_about_places(findings, spots)]
     write_geojson(out.folder / "anomalies.geojson", ranked, notices)
@@ -86,21 +84,6 @@ def _write_regions(folder: Path, findings: Sequence[Finding], label: str) -> Non
         folder / "frames.json", Coco(categories=[Category(1, label)], images=frames), indent=False
     )
     write_json(folder / "regions.json", results, indent=False)
-
-
-def _locate(findings: Sequence[Finding]) -> list[Spot]:
-    sightings = []
-    for index, finding in enumerate(findings):
-        if (frame := finding.frame) and frame.capture and (regions := finding.regions):
-            areas = [shapely.Polygon(np.reshape(each.outline, (-1, 2))).area for each in regions]
-            sightings += sightings_in(
-                index,
-                poses_of([frame]),
-                [each.score for each in regions],
-                np.array([each.centre for each in regions]) / frame.size_wh,
-                np.array(areas) / (frame.width * frame.height),
-            )
-    return merge(sightings)
 
 
 def _for_map(rank: int, spot: Spot, findings: Sequence[Finding]) -> MapSpot:

@@ -124,7 +124,7 @@ def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
     return stored | {
         "preset": "default",
         "taps": [1.0],
-        "architecture": stored["architecture"] | {"gelu_head": False, "outputs": 1},
+        "architecture": stored["architecture"] | {"gelu_head": False},
         "resolutions": None,
         "anomaly_labels": [],
         "label": "anomaly",

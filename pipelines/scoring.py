@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from curation.alignment import SIDE, features_of, is_loose
+from curation.camera import poses_of
 from curation.coco import Frame, Picture
 from curation.errors import BadFileError
 from curation.files import list_folder, replacing, stamp
-from curation.images import Pixels, read_header
+from curation.images import Pixels, fit_within, read_header
 from curation.overlays import as_jpeg, crop_picture, heat_picture
 from curation.pairs import second_views
 from curation.sources import is_image
@@ -92,6 +94,14 @@ class Scorer:
             _save(
                 self.out.crop(name, index), crop_picture(pixels[0], region.outline, frame.size_wh)
             )
+        if is_loose(poses_of([frame]))[0]:
+            with replacing(self.out.features(frame.fingerprint), durable=False) as temporary:
+                np.save(
+                    temporary,
+                    features_of(
+                        embedder.views.first(frame, fit_within(frame.size_wh, SIDE), strict=False)
+                    ),
+                )
         rescaling = embedder.sizing.rescaling(frame)
         frame.file_name = name
         if frame.second_view:

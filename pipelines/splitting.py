@@ -85,6 +85,22 @@ def build_split(
     if folder:
         views = opened.views()
         check_export_folder(folder, [views.folder, *filter(None, [views.second_folder])])
+    table = groups_file(str(group_by))
+    dealing = str(table.resolve() if table else group_by), as_list(test), seed
+    with opened.writing():
+        return _split(opened, dealing, balancing, augmentations, reshuffle, folder, track)
+
+
+def _split(
+    opened: Workspace,
+    dealing: tuple[str, list[str], int],
+    balancing: Balance,
+    augmentations: list[str],
+    reshuffle: bool,
+    folder: Path | None,
+    track: Track,
+) -> Split:
+    balance, ratio = balancing.how, balancing.ratio
     screened = screen(opened, track)  # so that no corrupt frame gets in unseen
     frames, excluded = usable_frames(opened, screened)
     if not any(frame.anomalous for frame in frames):
@@ -95,11 +111,7 @@ def build_split(
     where = whereabouts(opened.coco, frames)
     by_region = _by_region(opened.coco, frames)
 
-    table = groups_file(str(group_by))
-    dealing, last = (
-        (str(table.resolve() if table else group_by), as_list(test), seed),
-        opened.split_settings(),
-    )
+    last = opened.split_settings()
     last_dealing = last and (last.group_by, last.test, last.seed)
     if last and last_dealing and dealing == _PLAIN and not reshuffle and opened.changed_since(last):
         dealing = last_dealing  # a plain command after new work only brings the split up to date

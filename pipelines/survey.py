@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from curation.capture import write_capture
+from curation.coco import Capture
 from curation.files import write_json
 
 FLIGHTS, FRAMES_PER_FLIGHT, SIDE = 5, 12, 448
@@ -53,7 +55,7 @@ def generate_flight(folder: Path, side: int = SIDE) -> dict[str, bool]:
     truth = {}
     for number in range(1, FRAMES_PER_FLIGHT + 1):
         pixels, shapes = paint_frame(FLIGHTS + 1, number, (side, side))
-        image = _save(pixels, folder / f"frame_{number:02}.jpg")
+        image = _save(pixels, folder / f"frame_{number:02}.jpg", _capture(number))
         truth[image.name] = any(shape["label"] == "weed" for shape in shapes)
     return truth
 
@@ -101,7 +103,16 @@ def _plant(
     return tips
 
 
-def _save(pixels: NDArray[np.uint8], path: Path) -> Path:
+def _capture(number: int) -> Capture:
+    """Three lines of a made-up flight, out at sea."""
+    line, step = divmod(number - 1, 4)
+    north = 3 - step if line % 2 else step
+    place = 1 + north * 1.2e-4, -20 + line * 1.8e-4
+    return Capture(f"2000-01-01T09:00:{number:02}", "generated", *place, 8, line % 2 * 180, -90)
+
+
+def _save(pixels: NDArray[np.uint8], path: Path, capture: Capture | None = None) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
-    Image.fromarray(pixels).save(path, quality=90)
+    exif, xmp = write_capture(capture or Capture())
+    Image.fromarray(pixels).save(path, quality=90, exif=exif, xmp=xmp)
     return path

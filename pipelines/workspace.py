@@ -4,7 +4,7 @@ import os
 import shlex
 import subprocess
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar, cast
@@ -102,7 +102,7 @@ class Workspace:
 
     def writing(self) -> AbstractContextManager[object]:
         """Import and split write several files that belong together, so they take turns."""
-        return lock(self.settings_file)
+        return lock(self.settings_file) if self.folder.is_dir() else nullcontext()
 
     def save_settings(self, settings: Settings) -> None:
         if not (ignore := self.folder / ".gitignore").exists():

@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 from unittest import mock
@@ -6,7 +7,9 @@ from unittest import mock
 import pytest
 from hypothesis import HealthCheck, settings
 
+import pipelines
 from curation.database import private_fiftyone
+from tests.helpers import SMALL_TRUNK
 
 settings.register_profile(
     "seeded",
@@ -41,6 +44,20 @@ def curate(tmp_path):
         return done.stderr if status else done.stdout
 
     return run
+
+
+@pytest.fixture(scope="session")
+def shown(tmp_path_factory):
+    """The demo, on a small trunk. Tests that change its workspace take `field`."""
+    return pipelines.demo(tmp_path_factory.mktemp("demo"), trunk=SMALL_TRUNK, steps=40)
+
+
+@pytest.fixture
+def field(shown, tmp_path):
+    """A copy of the demo's workspace. Files are only ever replaced, so links will do."""
+    original = shown.trained.workspace.folder
+    locks = shutil.ignore_patterns(".*.lock", "decisions.csv")
+    return shutil.copytree(original, tmp_path / "field", copy_function=os.link, ignore=locks)
 
 
 @pytest.fixture(scope="session")

@@ -59,7 +59,7 @@ def test_windows_equal_attention_in_each_patch_of_ground(shift, rows, columns):
     for batch, top, left in itertools.product(range(3), *starts):
         place = (slice(None), batch, slice(max(top, 0), top + 4), slice(max(left, 0), left + 4))
         expected[place] = naive(layer.attention, *grid[place].flatten(1, 2)).view_as(grid[place])
-    torch.testing.assert_close(layer(grid), expected)
+    torch.testing.assert_close(layer(grid)[0], expected)
 
 
 def test_a_shifted_window_does_not_attend_across_the_wrap_around():
@@ -67,10 +67,24 @@ def test_a_shifted_window_does_not_attend_across_the_wrap_around():
 
     def seen_from(row, column):
         grid = torch.randn(2, 1, 8, 8, 8, requires_grad=True)
-        layer(grid)[0, 0, row, column].square().sum().backward()
+        layer(grid)[0][0, 0, row, column].square().sum().backward()
         return {tuple(place) for place in grid.grad.abs().sum((0, 1, 4)).nonzero().tolist()}
 
     # The cyclic shift puts all four corners in one window.
     assert seen_from(0, 0) == set(itertools.product([0, 1], [0, 1]))
     assert seen_from(7, 0) == set(itertools.product([6, 7], [0, 1]))
     assert seen_from(3, 3) == set(itertools.product([2, 3, 4, 5], repeat=2))
+
+
+def test_the_class_token_is_copied_into_each_window_and_averaged():
+    layer, grid = WindowAttention(8, 2, window=4, shift=0), torch.randn(2, 3, 4, 8, 8)
+    token = torch.randn(2, 3, 8)
+    windows = [half[:, 1].flatten(1, 2) for half in grid.chunk(2, dim=3)]
+    copies = [naive(layer.attention, *torch.cat([token[:, 1:2], each], 1)) for each in windows]
+    torch.testing.assert_close(layer(grid, token)[1][:, 1], (copies[0] + copies[1])[:, 0] / 2)
+
+
+def test_without_cross_attention_the_views_do_not_meet():
+    attention, tokens = MultiViewAttention(16, 2, cross=False), torch.randn(2, 1, 6, 16)
+    other = torch.stack([tokens[0], torch.randn(1, 6, 16)])
+    torch.testing.assert_close(attention(tokens)[0], attention(other)[0])

@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import special
 from sklearn import metrics as sklearn
 
-from model.metrics import choose_threshold, measure
+from model.metrics import curves, intervals, measure
+from model.threshold import choose_threshold
 
 scores = st.integers(0, 10).map(lambda tenths: tenths / 10)  # so that there are ties
 
@@ -31,12 +33,35 @@ def test_metrics_equal_scikit_learns(frames, threshold):
 
 
 @pytest.mark.parametrize("target", [0.8, 0.95])
-def test_the_threshold_reaches_its_target_on_new_frames_of_the_same_kind(target):
-    random, truth = np.random.default_rng(0), np.arange(118) < 59
-    thresholds = [choose_threshold(truth, random.random(118), target) for _ in range(500)]
-    caught = 1 - np.mean(thresholds)  # scores are uniform
-    assert target <= caught <= target + 0.02
+@pytest.mark.parametrize("positives", [4, 15, 150])
+def test_the_threshold_reaches_its_target_on_new_frames_however_few_it_saw(target, positives):
+    random, truth = np.random.default_rng(0), np.arange(positives + 50) < positives
+    drawn = special.expit(random.normal(truth, 1, (300, len(truth))))
+    thresholds = [choose_threshold(truth, scores, target) for scores in drawn]
+    caught = special.ndtr(1 - special.logit(thresholds)).mean()
+    assert target - 0.005 <= caught <= target + (0.03 if positives > 100 else 0.12)
 
 
 def test_the_threshold_sits_in_the_gap_between_the_classes():
-    assert choose_threshold([False, False, True, True], [0.1, 0.2, 0.8, 0.9], 0.95) == 0.5
+    truth = np.arange(200) < 100
+    assert choose_threshold(truth, np.where(truth, 0.9, 0.1), 0.95) == 0.5
+
+
+def test_intervals_widen_when_whole_groups_differ():
+    random, truth = np.random.default_rng(0), np.arange(800) % 2 == 0
+    scores = random.normal(truth * np.repeat([0, 3] * 4, 100))
+
+    def width(blocks):
+        low, high = intervals(truth, scores, np.ones(800), blocks)["auroc"]
+        assert low < sklearn.roc_auc_score(truth, scores) < high
+        return high - low
+
+    assert width(np.split(np.arange(800), 8)) > 3 * width(np.split(np.arange(800), 800))
+
+
+def test_the_roc_curve_has_the_aurocs_area():
+    truth = np.arange(3000) % 3 == 0
+    scores = np.random.default_rng(0).normal(truth)
+    alarms, found, _ = curves(truth, scores)
+    area = sklearn.roc_auc_score(truth, scores)
+    assert np.trapezoid(found, alarms) == pytest.approx(area, abs=0.002)

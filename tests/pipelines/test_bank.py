@@ -2,32 +2,36 @@ import cv2
 import numpy as np
 import pytest
 
-from curation.orientations import LOSSLESS, allowed_orientations
+from curation.orientations import LOSSLESS, Orientation, allowed_orientations
 from curation.parallel import untracked
-from model.targets import ANOMALOUS, NORMAL
-from model.trunk import Tokens
+from model.device import Device
+from model.targets import ANOMALOUS, NORMAL, UNSCORED
+from model.trunk import PATCHES, Trunk, TrunkChoice
 from pipelines import import_labelme
-from pipelines.bank import Example, fill_bank, plan_bank
-from pipelines.embedding import Embedder
+from pipelines.bank import Bank, Wish, oriented_targets
+from pipelines.embedding import Embedder, Sizing
+from pipelines.examples import examples_of
+from pipelines.team import Team
 from pipelines.token_cache import TokenCache
 from tests.helpers import save_image, save_label, shape
 
-ALL = allowed_orientations(LOSSLESS)
+ALL = [*allowed_orientations(LOSSLESS), Orientation(True, 1, 30), Orientation(False, 0, -17)]
 SIZE, CORNERS = (560, 300), [(330, 40), (520, 70), (410, 120), (350, 250)]
 
 
-class Averager:
-    """A trunk whose tokens are mean colours, so that one can see which pixels they came from."""
+class Averager(Trunk):
+    """Its tokens are mean colours, so that one can see which pixels they came from."""
 
-    name, device, patch, passes = "averager", "cpu", 4, 0
+    def __init__(self):
+        super().__init__(TrunkChoice(PATCHES), Device("cpu"))
+        self.patch, self.width, self.passes = 4, 3, []
 
-    def embed(self, *views):
-        self.passes += 1
-        means = (
-            cv2.resize(view, None, fx=1 / 4, fy=1 / 4, interpolation=cv2.INTER_AREA)
-            for view in views
-        )
-        return Tokens(*(each.astype(np.float16) for each in means))
+    def forward(self, sections):
+        self.passes += [1] * len(sections)
+        return [
+            [128 + 64 * view.unflatten(2, (3, -1)).mean(3) for view in views]
+            for views in super().forward(sections)
+        ]
 
 
 @pytest.fixture
@@ -45,48 +49,45 @@ def bank_of(source, workspace, tmp_path):
             SIZE,
         )
     opened = import_labelme(source, workspace, second_view=tmp_path / "second").workspace
-    shapes = opened.coco.annotations_by_frame()
-    examples = [
-        Example(each, shapes[each.id], 1, ALL if each.anomalous else ALL[:1])
-        for each in opened.coco.images
-    ]
+    examples = examples_of(opened.coco, opened.coco.images, [""] * 4)
+    wishes = [Wish(each, ALL if each.anomalous else ALL[:1]) for each in examples]
 
     def build(budget):
         cache = TokenCache(tmp_path / "tokens", budget, channels=3)
-        embedder = Embedder(Averager(), 0.5, opened.views(), True, cache)
-        plan = plan_bank(examples, 0, embedder, cache)
-        return fill_bank(examples, plan, embedder, cache, untracked), embedder.trunk.passes
+        embedder = Embedder(Averager(), Sizing(0.5), opened.views(), True, cache)
+        bank = Bank(wishes, [], embedder, cache, 0).fill(Team(), untracked)
+        return bank, len(embedder.trunk.passes)
 
     return build
 
 
 def test_shapes_follow_their_pixels_through_every_mirror_and_rotation(bank_of):
-    bank, _ = bank_of(1e9)
-    assert (
-        len(
-            {
-                section.targets.tobytes() + bytes(section.targets.shape)
-                for section in bank[0].sections
-            }
-        )
-        == 16
-    )
-    for section in bank[0].sections:
+    looks = bank_of(1e9)[0][1].looks
+    marked = [each for look in looks for each in look if len(each.anomalous)]
+    assert len({each.targets.tobytes() + bytes(each.targets.shape) for each in marked}) == len(ALL)
+    for section in marked:
         fine, coarse = (view[..., 0] for view in section.tokens())
-        assert (section.targets[fine > 128] == ANOMALOUS).all() and (fine > 128).any()
-        assert (fine[section.targets == NORMAL] < 64).all()
-        assert (fine[section.targets == ANOMALOUS] > 0).all()
+        assert fine[section.targets == ANOMALOUS].mean() > 180
+        assert (fine[section.targets == NORMAL] < 128).all()
         assert np.abs(cv2.resize(fine.astype(float), coarse.shape[::-1]) - coarse).max() < 64
 
 
+def test_the_corners_that_a_free_rotation_fills_are_not_scored():
+    turned = oriented_targets(np.full((20, 20), NORMAL, np.int8), Orientation(degrees=40))
+    assert (turned[[0, 0, -1, -1], [0, -1, 0, -1]] == UNSCORED).all()
+    assert (turned[5:15, 5:15] == NORMAL).mean() > 0.75
+
+
 def test_cached_tokens_are_not_made_again_unless_damaged(bank_of, tmp_path):
-    assert [bank_of(1e9)[1], bank_of(1e9)[1]] == [22, 0]
-    next((tmp_path / "tokens").iterdir()).write_bytes(b"cut")
-    assert bank_of(1e9)[1] == 1
+    assert [bank_of(1e9)[1], bank_of(1e9)[1]] == [26, 0]
+    cut, zeroed, *_ = (tmp_path / "tokens").iterdir()
+    cut.write_bytes(b"cut")
+    zeroed.write_bytes(bytes(zeroed.stat().st_size))
+    assert bank_of(1e9)[1] == 2
 
 
 def test_a_small_budget_is_kept_and_is_shared_by_the_classes(bank_of, tmp_path):
     bank_of(1e9)
     bank, _ = bank_of(70_000)
     assert sum(path.stat().st_size for path in (tmp_path / "tokens").iterdir()) <= 70_000
-    assert len(bank[0].sections) >= 2 and len(bank) >= 3
+    assert len(bank[1].looks) >= 2 and len(bank) >= 3

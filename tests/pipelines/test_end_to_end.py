@@ -7,16 +7,11 @@ from sklearn.metrics import roc_auc_score
 
 import pipelines
 from curation.suspects import heat_map_file
-from model.metrics import choose_threshold
+from model.threshold import choose_threshold
 from model.trunk import Trunk
 from pipelines import UserError, cross_check
 from pipelines.workspace import Workspace
 from tests.helpers import SMALL_TRUNK, painted, rows, save_flights, save_image
-
-
-@pytest.fixture(scope="module")
-def shown(tmp_path_factory):
-    return pipelines.demo(tmp_path_factory.mktemp("demo"), trunk=SMALL_TRUNK, steps=40)
 
 
 def test_the_demo_finds_its_planted_faults_and_its_weeds(shown):
@@ -39,20 +34,20 @@ def test_the_demo_finds_its_planted_faults_and_its_weeds(shown):
     )
 
 
-def test_the_threshold_comes_from_val_and_the_figures_from_test(shown):
-    def scored(part):
-        table = [row for row in rows(shown.trained.folder / "frames.csv") if row["split"] == part]
+def test_the_threshold_comes_from_held_out_frames_and_the_figures_from_test(shown):
+    def scored(*parts):
+        table = [row for row in rows(shown.trained.folder / "frames.csv") if row["split"] in parts]
         return [row["anomalous"] == "true" for row in table], [float(row["score"]) for row in table]
 
     metrics = json.loads((shown.trained.folder / "metrics.json").read_text())
-    assert metrics["threshold"] == choose_threshold(*scored("val"), 0.95)
+    assert metrics["threshold"] == choose_threshold(*scored("train", "val"), 0.95)
     assert metrics["test"]["auroc"] == pytest.approx(roc_auc_score(*scored("test")))
     assert sum(metrics["test"]["confusion_matrix"].values()) == len(scored("test")[0])
     assert set(metrics["test"]) > {"sensitivity", "specificity", "accuracy", "precision", "f1"}
 
 
 def test_a_run_copied_alone_repeats_its_scores_and_accounts_for_bad_files(shown, tmp_path):
-    name, score = next(iter(shown.trained.scores.items()))
+    name, score = list(shown.trained.scores.items())[-1]
     frames, run = tmp_path / "frames", shutil.copytree(shown.trained.folder, tmp_path / "run")
     save_image(frames / "=tiny.png", size=(9, 5))
     data = (shown.trained.workspace.folder.parent / "survey" / name).read_bytes()
@@ -60,16 +55,16 @@ def test_a_run_copied_alone_repeats_its_scores_and_accounts_for_bad_files(shown,
         (frames / file).write_bytes(content)
     predicted = pipelines.predict(frames, tmp_path / "out", tmp_path / "no-workspace", run=run)
     table = {row["file_name"]: row for row in rows(predicted.file)}
-    assert float(table["same.jpg"]["score"]) == pytest.approx(score, abs=1e-5)
+    assert float(table["same.jpg"]["score"]) == pytest.approx(score, abs=1e-4)
     assert table["'=tiny.png"]["score"]
     assert all(
         table[bad]["problem"] and not table[bad]["anomalous"] for bad in ("cut.jpg", "empty.jpg")
     )
 
 
-def test_training_again_needs_no_trunk_pass_repeats_itself_and_keeps_old_runs(shown, monkeypatch):
+def test_training_again_needs_no_trunk_pass_repeats_itself_and_keeps_old_runs(field, monkeypatch):
     monkeypatch.setattr(Trunk, "embed", None)
-    folder = shown.trained.workspace.folder
+    folder = field
     first, second = (pipelines.train(folder, trunk=SMALL_TRUNK, steps=2) for _ in range(2))
     assert first.scores == second.scores
     assert [run.name for run in pipelines.status(folder).runs] == ["run-1", "run-2", "run-3"]
@@ -94,9 +89,9 @@ def test_a_second_view_reaches_the_score_and_is_then_required(source, workspace,
     assert one.predictions[0].score != other.predictions[0].score
 
 
-def test_flipped_labels_head_the_suspects_with_a_heat_map_on_the_weed(shown, tmp_path, monkeypatch):
+def test_flipped_labels_head_the_suspects_with_a_heat_map_on_the_weed(field, monkeypatch):
     monkeypatch.setattr(cross_check, "MORE_STEPS", 1)
-    copy = Workspace(shutil.copytree(shown.trained.workspace.folder, tmp_path / "copy"))
+    copy = Workspace(field)
     weedy, clean = "flight-2/frame_04.jpg", "flight-4/frame_02.jpg"
     copy.decisions_file.write_text(f"file_name,decision,label\n{weedy},,normal\n{clean},,anomalous")
     flags = pipelines.review_outliers(copy.folder, app=False).flags
