@@ -38,7 +38,7 @@ def heat_picture(
     contours, _ = cv2.findContours(
         (fine >= threshold).view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE
     )
-    thickness = 1 + max(size) // 1000
+    thickness = 2
     cv2.polylines(picture, contours, True, FOUND, thickness, cv2.LINE_AA)
     rings = [np.reshape(each, (-1, 2)) * np.divide(size, size_wh) for each in drawn or []]
     cv2.polylines(

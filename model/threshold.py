@@ -25,7 +25,7 @@ def choose_threshold(
     rank = int((special.bdtrc(np.arange(count), count, 1 - target) >= CONFIDENCE).sum())
     safe = np.quantile(positive, min(max(rank, 1) / (count + 1), 1 - target), method="weibull")
     if not rank and not independent:  # even the lowest of so few is too high
-        reach = special.stdtrit(max(count - 1, 3), min(target, 0.995)) * (1 + 1 / count) ** 0.5
+        reach = special.stdtrit(max(count - 1, 1), min(target, 0.995)) * (1 + 1 / count) ** 0.5
         safe = min(safe, positive.mean() - reach * (positive.std(ddof=1) if count > 1 else 1))
     if not truth.all() and (highest_normal := logits[~truth].max()) < safe:
         safe = (safe + highest_normal) / 2  # which costs nothing on these frames

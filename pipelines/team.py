@@ -73,7 +73,9 @@ def side_by_side(jobs: Sequence[Iterator[object]], count: int) -> Iterator[None]
             steps.put(None)
 
     with _cores_shared(count) as start:
-        pool, left = ThreadPoolExecutor(count, initializer=start), len(jobs)
+        # The odd jobs join the first round, so that no core idles in the last.
+        pool = ThreadPoolExecutor(count + len(jobs) % count, initializer=start)
+        left = len(jobs)
         try:
             for job in jobs:
                 pool.submit(advance, job).add_done_callback(steps.put)

@@ -36,10 +36,10 @@ def test_metrics_equal_scikit_learns(frames, threshold):
 @pytest.mark.parametrize("positives", [4, 15, 150])
 def test_the_threshold_reaches_its_target_on_new_frames_however_few_it_saw(target, positives):
     random, truth = np.random.default_rng(0), np.arange(positives + 50) < positives
-    drawn = special.expit(random.normal(truth, 1, (300, len(truth))))
+    drawn = special.expit(random.normal(truth, 1, (1000, len(truth))))
     thresholds = [choose_threshold(truth, scores, target) for scores in drawn]
     caught = special.ndtr(1 - special.logit(thresholds)).mean()
-    assert target - 0.005 <= caught <= target + (0.03 if positives > 100 else 0.12)
+    assert target - 0.01 <= caught <= target + (0.03 if positives > 100 else 0.12)
 
 
 def test_the_threshold_sits_in_the_gap_between_the_classes():

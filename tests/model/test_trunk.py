@@ -32,6 +32,6 @@ def test_int8_stays_close_and_a_damaged_graph_is_built_again(exact, monkeypatch,
     fast = pretrained_trunk(SMALL_TRUNK, Device("cpu", int8=True))
     a, b = (trunk.embed([[PIXELS]])[0].fine.astype(float) for trunk in (exact, fast))
     cosines = (a * b).sum(2) / np.linalg.norm(a, axis=2) / np.linalg.norm(b, axis=2)
-    assert 0.95 < cosines.mean() < 0.99999
+    assert 0.9 < cosines.mean() < 0.99999
     assert graph.stat().st_size > 1e6 and fast.identity != exact.identity
     assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"

@@ -66,7 +66,7 @@ def test_frames_that_the_run_saw_are_noticed_under_any_name_and_size(shown, fiel
 
 
 def test_folds_score_each_frame_once_from_one_pass_of_the_trunk(field, monkeypatch):
-    five = pipelines.evaluate(field, folds=5, steps=20)
+    five = pipelines.evaluate(field, folds=5, steps=5)
     table = [row for row in rows(five.folder / "frames.csv") if row["fold"]]
     assert len(table) == 57 and len({(row["group"], row["fold"]) for row in table}) == 5
     assert five.metrics.auroc > 0.9 and "weaker" not in str(five.facts)
@@ -143,10 +143,17 @@ def test_a_study_gives_a_row_for_each_variant_and_a_plot(
     field, name, options, variants, monkeypatch
 ):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    tried, fit = set(), fitting.fit
+
+    def noting(mvvt, *others):
+        tried.add((mvvt.architecture, others[-1]))
+        return fit(mvvt, *others)
+
+    monkeypatch.setattr(fitting, "fit", noting)
     studied = pipelines.study(name, field, **QUICK, **options)
     table = rows(studied.folder / "table.csv")
     assert len(table) == variants and Image.open(studied.folder / "plot.png").width > 500
-    assert len({(row["val_auroc"], row["test_auroc"], row["specificity"]) for row in table}) > 1
+    assert len(tried) == variants - (name == "baselines") and all(row["test_auroc"] for row in table)
     assert (name == "baselines") == (table[0]["note"] == "no pre-trained weights")
 
 

@@ -1,7 +1,6 @@
-"""Screening against cleanvision: planted faults in copies of real frames, and speed.
+"""Screening against cleanvision, on faults planted in copies of real frames.
 
-    python benchmarks/screening.py faults datasets/soy-weeds datasets/potato-weeds --peer PYTHON
-    python benchmarks/screening.py speed DJI_0018.JPG --peer PYTHON
+    python benchmarks/planted_faults.py datasets/soy-weeds datasets/potato-weeds --peer PYTHON
 
 PYTHON is an interpreter that has cleanvision.
 """
@@ -10,31 +9,18 @@ import argparse
 import json
 import shutil
 import subprocess
-import sys
 import tempfile
 from collections import Counter
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import cv2
 import numpy as np
-from timing import timed
 
 import pipelines
 
 PER_FAULT = 12  # in each folder
 QUALITY = {"corrupt", "low_resolution", "odd_dimensions", "blurry", "dark", "bright"}
-PEER = """
-import json, pathlib, sys
-from cleanvision import Imagelab
-if __name__ == "__main__":
-    lab = Imagelab(data_path=sys.argv[1])
-    lab.find_issues(verbose=False)
-    kinds = [column for column in lab.issues if column.startswith("is_")]
-    found = {pathlib.Path(path).name: [kind[3:-6] for kind in kinds if row[kind]]
-             for path, row in lab.issues.iterrows()}
-    pathlib.Path(sys.argv[2]).write_text(json.dumps(found))
-"""
+PEER = Path(__file__).with_name("peers") / "cleanvision_screen.py"
 PEER_NAMES = {
     "light": "bright",
     "odd_size": "low_resolution",
@@ -96,16 +82,15 @@ def plant(originals: list[Path], folder: Path, random: np.random.Generator) -> N
 
 
 def both_tools(folder: Path, peer: str) -> dict[str, dict[str, set[str]]]:
-    workspace, script = folder.with_name("workspace"), folder.with_name("peer.py")
+    workspace = folder.with_name("workspace")
     pipelines.import_labelme(folder, workspace, unlabelled="normal")
     ours: dict[str, set[str]] = {}
     for flag in pipelines.review_outliers(workspace, app=False).flags:
         ours.setdefault(flag.file_name, set()).add(flag.flag)
     for path in folder.glob("cut-short_*"):  # one of these makes cleanvision stop with an error
         path.unlink()
-    script.write_text(PEER)
     found = folder.with_name("found.json")
-    subprocess.run([peer, script, folder, found], check=True, capture_output=True)
+    subprocess.run([peer, PEER, folder, found], check=True, capture_output=True)
     theirs = {
         name: {PEER_NAMES.get(kind, kind) for kind in kinds}
         for name, kinds in json.loads(found.read_text()).items()
@@ -132,41 +117,10 @@ def faults(sources: list[Path], peer: str, seed: int) -> None:
         print(f"{flag:<16}{fault:<13}of {PER_FAULT * len(sources)}: ours {ours}, peer {theirs}")
 
 
-def make_mosaics(original: Path, folder: Path) -> None:
-    picture, random = cv2.imread(str(original)), np.random.default_rng(0)
-    folder.mkdir()
-    for number in range(48):
-        corners = random.integers(np.subtract(picture.shape[:2], 1024), size=(4, 8, 2))
-        rows = [np.hstack([picture[y : y + 1024, x : x + 1024] for y, x in row]) for row in corners]
-        cv2.imwrite(str(folder / f"{number}.jpg"), np.vstack(rows), [cv2.IMWRITE_JPEG_QUALITY, 93])
-
-
-def speed(source: Path, peer: str) -> None:
-    """A picture is made into 48 mosaics of 8192x4096; a folder is used as it is."""
-    with tempfile.TemporaryDirectory() as scratch:
-        folder, workspace = source, f"{scratch}/workspace"
-        if source.is_file():
-            with ProcessPoolExecutor(1) as pool:  # a child's peak memory starts at its parent's
-                pool.submit(make_mosaics, source, folder := Path(scratch, "frames")).result()
-            print(f"{(folder / '0.jpg').stat().st_size / 1e6:.0f} MB a frame")
-        curate = [sys.executable, "-m", "pipelines"]
-        rules = ["--unlabelled", "normal", "--anomaly-label", "*"]
-        timed("import", [*curate, "import-labelme", str(folder), *rules, "-w", workspace])
-        Path(scratch, "peer.py").write_text(PEER)
-        theirs = timed("cleanvision", [peer, f"{scratch}/peer.py", str(folder), f"{scratch}/found"])
-        screen = [*curate, "review-outliers", "--no-app", "-w", workspace]
-        print(f"{theirs / timed('screening', screen):.1f}x the peer")
-        timed("screening again", screen)
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["faults", "speed"])
     parser.add_argument("sources", type=Path, nargs="+")
     parser.add_argument("--peer", required=True)
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
-    if options.what == "faults":
-        faults(options.sources, options.peer, options.seed)
-    else:
-        speed(options.sources[0], options.peer)
+    faults(options.sources, options.peer, options.seed)
