@@ -36,7 +36,8 @@ scores = np.array([[heat.max() for heat in own] for own in (fast, exact)])
 classes, verdicts = [each.anomalous for each in examples], scores >= run.settings.threshold
 print(f"AUROC: int8 {auroc(classes, scores[0]):.4f}, float32 {auroc(classes, scores[1]):.4f}")
 print(
-    f"mean score gap {np.abs(scores[0] - scores[1]).mean():.4f}; {(verdicts[0] != verdicts[1]).sum()} of {len(classes)} verdicts differ"
+    f"mean score gap {np.abs(scores[0] - scores[1]).mean():.4f}; "
+    f"{(verdicts[0] != verdicts[1]).sum()} of {len(classes)} verdicts differ"
 )
 
 steps, tokens = {True: [], False: []}, {True: [], False: []}
@@ -64,5 +65,6 @@ for side, name in ((True, "at a tile border"), (False, "elsewhere")):
     found = (values[truth == ANOMALOUS] >= run.settings.threshold).mean()
     step = np.concatenate(steps[side]).mean()
     print(
-        f"{name}: logit step {step:.3f}, region AUROC {auroc(truth, values):.4f}, anomalous regions found {found:.3f}"
+        f"{name}: logit step {step:.3f}, region AUROC {auroc(truth, values):.4f}, "
+        f"anomalous regions found {found:.3f}"
     )

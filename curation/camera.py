@@ -50,8 +50,8 @@ def poses_of(frames: Sequence[Frame]) -> Poses:
 def ground_offsets(poses: Poses, points: Floats) -> Floats:
     """Metres east and north of each camera, as (frame, point, 2).
 
-    `points` are (point, xy), or each frame's own, as shares of the upright picture. A camera without
-    a tilt looks straight down, and one without a field of view has the usual one.
+    `points` are (point, xy), or each frame's own, as shares of the upright picture. A camera
+    without a tilt looks straight down, and one without a field of view has the usual one.
     """
     long_side = np.maximum(poses.width, poses.height)
     spread = 2 * np.tan(np.radians(np.nan_to_num(poses.field_of_view, nan=USUAL_FIELD_OF_VIEW)) / 2)

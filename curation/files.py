@@ -112,7 +112,7 @@ def digest(content: object) -> str:
 def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
     """Give a temporary path that takes the place of `path` only if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{uuid.uuid4().hex[:8]}.{path.name}")
+    temporary = path.with_name(f".{uuid.uuid4().hex[:12]}{path.suffix}")
     try:
         yield temporary
         if durable:

@@ -30,7 +30,7 @@ class MapSpot(NamedTuple):
 
     def in_words(self) -> str:
         if self.position == "camera":
-            return f"This is where the camera was. The spot is within about {self.uncertainty_m:.0f} m."
+            return f"The camera was here. The spot is within about {self.uncertainty_m:.0f} m."
         size = f"{self.size_m:.0f}" if (self.size_m or 0) >= 10 else f"{self.size_m:.1f}"
         return f"About {size} m across, and within {self.uncertainty_m:.0f} m of this position."
 

@@ -62,7 +62,9 @@ def crop_picture(pixels: Pixels, outline: list[float], size_wh: tuple[int, int])
     method = cv2.INTER_AREA if side > CROP_SIDE else cv2.INTER_CUBIC
     crop = cv2.resize(square, (CROP_SIDE, CROP_SIDE), interpolation=method)
     moved = ((ring - corner) * CROP_SIDE / side).round().astype(np.int32)
-    return np.asarray(cv2.polylines(crop, [moved], True, HEAT, 1, cv2.LINE_AA), dtype=np.uint8)
+    for colour, thickness in ((HEAT, 3), (FOUND, 1)):
+        cv2.polylines(crop, [moved], True, colour, thickness, cv2.LINE_AA)
+    return np.asarray(crop, dtype=np.uint8)
 
 
 def as_jpeg(pixels: Pixels) -> bytes:

@@ -50,7 +50,7 @@ def laid_on_frame(second: Pixels, at: Placement, size_wh: tuple[int, int]) -> Pi
 
 
 def _edges(pixels: NDArray[np.generic]) -> NDArray[np.float32]:
-    """Gradients with their angles doubled, since a leaf that is dark in one band is bright in another."""
+    """Gradients with doubled angles, since what is dark in one band is bright in another."""
     values = cv2.GaussianBlur(pixels.astype(np.float32), (0, 0), 1)
     slopes = cv2.Sobel(values, -1, 1, 0) + 1j * cv2.Sobel(values, -1, 0, 1)
     doubled = np.square(slopes).sum(axis=2)

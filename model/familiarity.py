@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from model.trunk import Tokens
 
 MOST_KNOWN = 256
-USUAL_REACH = 0.25  # of cosine distance; the least that counts as unlike
+USUAL_REACH = 0.12  # of cosine distance; the least that counts as unlike
 
 
 class Familiar(NamedTuple):

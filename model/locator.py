@@ -48,8 +48,7 @@ class _Locator:
         self._channels = slice(channels // 2, None)  # the last layer's
         self._hidden = self._weights(channels - channels // 2, HEADS * WIDTH)
         self._output = self._weights(WIDTH, HEADS)
-        self._bias = self._weights(1, HEADS)
-        self._bias.data.zero_()
+        self._bias = torch.zeros(HEADS, device=device.place, requires_grad=True)
         self._centre = torch.zeros(len(self._hidden), device=device.place)
 
     def learn(self, anomalous: Sequence[TrainingFrame], normal: Sequence[TrainingFrame]) -> None:

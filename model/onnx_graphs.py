@@ -18,6 +18,8 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read on import; the default sends u
 
 import onnxruntime
 
+onnxruntime.disable_telemetry_events()  # in case it had been imported before
+
 OPSET = 20
 MOST_CALLERS = 8
 

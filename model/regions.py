@@ -11,7 +11,7 @@ _CELLS = 5  # along a token's side. It is odd, so that a cell has the token's ow
 
 
 class Region(NamedTuple):
-    """In the frame's pixels. `outline` is a COCO polygon, and `centre` leans to the hottest part."""
+    """In the frame's pixels. `outline` is a COCO polygon, and `centre` leans to the peak."""
 
     score: float
     centre: tuple[float, float]

@@ -20,7 +20,6 @@ from pipelines.examples import Example
 from pipelines.team import Team
 from pipelines.token_cache import TokenCache
 
-T = TypeVar("T")
 R = TypeVar("R")
 
 
@@ -62,7 +61,7 @@ class Bank:
         cache.reserved = reserved
 
     def whole(self, example: Example) -> list[Piece]:
-        """The pieces to score a frame by: in the bank's orientation, to save a pass of the trunk."""
+        """The pieces to score a frame by. The bank's orientation saves a pass of the trunk."""
         wish = self._wishes.get(example.frame.id)
         first = wish.orientations[0] if wish else UPRIGHT
         return self._embedder.whole(example.frame, UPRIGHT if first.degrees else first)

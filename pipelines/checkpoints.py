@@ -1,4 +1,4 @@
-"""Finished pieces of a long job, so that it resumes after a kill, and so that processes share them."""
+"""Finished pieces of a long job, for resuming after a kill, and for other processes."""
 
 import shutil
 import zipfile

@@ -11,7 +11,7 @@ from curation.camera import ground_resolutions, poses_of
 from curation.coco import Frame
 from curation.errors import BadFileError
 from curation.files import digest
-from curation.images import Pixels
+from curation.images import MAX_MEGAPIXELS, Pixels
 from curation.orientations import UPRIGHT, Orientation
 from curation.views import Views
 from model.detector import Detector, Heat
@@ -52,7 +52,8 @@ class Sizing:
             return 1.0
         (finest, usual, coarsest), [own] = self.resolutions, ground_resolutions(poses_of([frame]))
         if own < finest / SAME_RESOLUTION or own > coarsest * SAME_RESOLUTION:
-            return float(np.clip(own / usual, 1 / MOST_RESCALING, MOST_RESCALING))
+            room = (MAX_MEGAPIXELS * 1e6 / frame.width / frame.height) ** 0.5 / self.scale
+            return float(np.clip(own / usual, 1 / MOST_RESCALING, np.clip(room, 1, MOST_RESCALING)))
         return 1.0
 
 

@@ -76,7 +76,7 @@ def evaluate(
     track: Track = untracked,
     report: Callable[[object], None] = lambda plan: None,
 ) -> Evaluated:
-    """Score a run on the workspace's frames, or on the LabelMe folder `source`, but for those it saw.
+    """Score a run on the frames that it never saw, of the workspace or of the folder `source`.
 
     With `folds`, cross-validate instead: by the settings of the run, or of the newest if there is
     one, and by the training options that are given.
@@ -170,7 +170,8 @@ def _score_run(
     scored = readable(track(embedder.each(score, examples), "Scoring frames", len(examples)))
     outcomes = [outcome for _, outcome in scored]
     facts = [
-        f"The frames are from {views.folder}. The threshold, {settings.threshold:.3f}, is the run's own."
+        f"The frames are from {views.folder}. "
+        f"The threshold, {settings.threshold:.3f}, is the run's own."
     ]
     if left_out:
         facts.append(
@@ -220,8 +221,9 @@ def _cross_validate(
         fitted = fitter.fit(choices.target_sensitivity, track)
         by_fold = [units_of(each.test, by_region=by_region).measure() for each in fitted]
         facts = [
-            f"Each fold was scored by a model of the {choices.preset} preset that never saw it. Its "
-            f"threshold was chosen without it too, for a sensitivity of {choices.target_sensitivity:g}."
+            f"Each fold was scored by a model of the {choices.preset} preset that never saw it. "
+            "Its threshold was chosen without it too, "
+            f"for a sensitivity of {choices.target_sensitivity:g}. The learning curves are fold 1's."
         ]
         if folds.cut:
             facts.append(

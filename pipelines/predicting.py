@@ -40,7 +40,7 @@ def predict(
     track: Track = untracked,
     report: Callable[[object], None] = lambda progress: None,
 ) -> Predicted:
-    """Score every image below a folder, and write the table, heat maps, map files and page in `out`.
+    """Score every image below a folder, and write the table, heat maps, maps and page in `out`.
 
     Frames that `out` has from the same run are not scored again. With `watch`, it goes on until
     Ctrl-C or until `stop` is set, and `report` is given a `Watching` at each update.
@@ -49,7 +49,7 @@ def predict(
     require_same_views(found, second_view is not None)
     if watch and (keep_corrupt or team.size > 1):
         raise UserError(
-            "--watch cannot tell a damaged file from a half-written one, so it has no --keep-corrupt."
+            "--watch has no --keep-corrupt: a damaged file looks like a half-written one."
             if keep_corrupt
             else "--watch runs in one process. Start one for each folder, without torchrun."
         )

@@ -126,7 +126,7 @@ def _about_frames(run: Run, findings: Sequence[Finding]) -> Iterator[str]:
         if each.frame and each.frame.second_view and not each.frame.second_view_at
     ]
     if unregistered and run.settings.registers_views:
-        yield f"The second view could not be registered, and was stretched to fit, for: {some(unregistered)}."
+        yield f"Second views that could not be registered were stretched: {some(unregistered)}."
 
 
 def _about_places(findings: Sequence[Finding], spots: Sequence[Spot]) -> Iterator[str]:

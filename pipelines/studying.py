@@ -18,6 +18,7 @@ from pipelines.baselines import baseline_rows
 from pipelines.choices import Choices
 from pipelines.corpus import DROPPED, Corpus, open_corpus
 from pipelines.study_table import Row, Tried, summarise, write_study
+from pipelines.summaries.words import count
 from pipelines.team import Team
 from pipelines.trials import Trial
 from pipelines.workspace import StrPath, Workspace, as_list
@@ -64,7 +65,7 @@ def study(
     track: Track = untracked,
     report: Callable[[object], None] = lambda plan: None,
 ) -> Studied:
-    """Train each variant on a `fraction` of train, once for each seed, and score all of val and test."""
+    """Train each variant on a `fraction` of train, once a seed, and score val and test."""
     if name not in defaults.STUDIES:
         raise UserError(f'There is no study "{name}". Use {", ".join(defaults.STUDIES)}.')
     if not 0 < fraction <= 1:
@@ -96,7 +97,8 @@ def study(
             )
         rows += _rows(corpus, variants, seeds, team, track, report)
         unit = "region" if corpus.split.by_region else "frame"
-        title = f"{name}: {unit} AUROC, trained on {(frames & (corpus.parts == 'train')).sum():,} frames, {seeds} seed{'s' * (seeds > 1)}"
+        used = count(int((frames & (corpus.parts == "train")).sum()), "frame")
+        title = f"{name}: {unit} AUROC, trained on {used}, {count(seeds, 'seed')}"
         folder = team.once(lambda: runs.next_folder(opened.studies_folder, name))
         team.once(lambda: write_study(folder, title, rows))
     return Studied(opened, folder, title, rows)
@@ -166,8 +168,8 @@ def _sample(corpus: Corpus, fraction: float) -> Mask:
     sample = np.zeros(len(train), bool)
     for anomalous in (False, True):
         if len(own := np.flatnonzero(train & (corpus.anomalous == anomalous))):
-            count = min(len(own), max(2, round(fraction * len(own))))
-            sample[own[np.linspace(0, len(own) - 1, count).round().astype(int)]] = True
+            size = min(len(own), max(2, round(fraction * len(own))))
+            sample[own[np.linspace(0, len(own) - 1, size).round().astype(int)]] = True
     return sample
 
 

@@ -37,8 +37,8 @@ def plan(plan: Plan) -> Iterator[str]:
         yield f"  The token cache has no room for {count(left_out, 'frame')}; --cache-gb raises it."
     if plan.unregistered:
         yield (
-            f"  The second view of {count(len(plan.unregistered), 'frame')} could not be registered, "
-            f"and is stretched to fit: {some(plan.unregistered, 4)}"
+            f"  The second view of {count(len(plan.unregistered), 'frame')} could not be "
+            f"registered, and is stretched to fit: {some(plan.unregistered, 4)}"
         )
     if plan.source_has_changed:
         yield SOURCE_CHANGED
@@ -46,8 +46,8 @@ def plan(plan: Plan) -> Iterator[str]:
 
 def trained(done: Trained) -> Iterator[str]:
     yield (
-        f"Trained {done.folder}. Its threshold, {done.threshold:.3f}, was chosen on held-out groups "
-        f"of train and val, for a sensitivity of {done.target_sensitivity:g}."
+        f"Trained {done.folder}. Its threshold, {done.threshold:.3f}, was chosen on held-out "
+        f"groups of train and val, for a sensitivity of {done.target_sensitivity:g}."
     )
     yield from _figures({"val": done.val, "test": done.test}, done.assessment)
     yield f"  Report: {done.folder / 'report.html'}"
@@ -57,7 +57,8 @@ def evaluated(done: Evaluated) -> Iterator[str]:
     yield f"Evaluated: {done.title}."
     yield from (f"  {fact}" for fact in done.facts)
     if done.left_out:
-        yield f"  Left out: {tally(Counter(each.partition(':')[0] for each in done.left_out.values()))}"
+        reasons = Counter(each.partition(":")[0] for each in done.left_out.values())
+        yield f"  Left out, by reason: {tally(reasons)}"
     folds = {f"fold {number}": each for number, each in enumerate(done.by_fold, 1)}
     yield from _figures(folds | {"all": done.metrics}, done.assessment)
     yield f"  Report: {done.folder / 'report.html'}"
@@ -95,7 +96,7 @@ def _figures(rows: Mapping[str, Metrics], assessment: Assessment) -> Iterator[st
         yield f"  {title:<8}" + "".join(f"{figure(getattr(metrics, name)):>13}" for name in FIGURES)
     matrix = assessment.metrics.confusion_matrix
     yield (
-        f"  {count(matrix.true_positives, f'anomalous {unit}')} found and {matrix.false_negatives:,} "
-        f"missed; {count(matrix.true_negatives, f'normal {unit}')} passed and "
-        f"{matrix.false_positives:,} flagged."
+        f"  {count(matrix.true_positives, f'anomalous {unit}')} found and "
+        f"{matrix.false_negatives:,} missed; {count(matrix.true_negatives, f'normal {unit}')} "
+        f"passed and {matrix.false_positives:,} flagged."
     )

@@ -27,8 +27,9 @@ def predicted(done: Predicted) -> Iterator[str]:
     yield from (f"  {notice}" for notice in done.notices)
     if done.drafts is not None:
         yield (
-            f"  {count(done.drafts, 'new draft')}, the most uncertain first. Correct each, tick confirmed, "
-            f"and move the folder among your flights. Open: labelme {done.file.with_name('drafts')}"
+            f"  {count(done.drafts, 'new draft')}, the most uncertain first. Correct each, tick "
+            "confirmed, and move the folder among your flights. "
+            f"Open: labelme {done.file.with_name('drafts')}"
         )
     spots = f"{count(len(done.spots), 'spot')} on the map. " if done.spots else ""
     yield f"  {spots}Open {done.file.with_name('report.html')}"
@@ -36,16 +37,16 @@ def predicted(done: Predicted) -> Iterator[str]:
 
 def watching(now: Watching) -> Iterator[str]:
     yield (
-        f"Watching: {now.scored:,} scored, {now.flagged:,} anomalous, {now.unreadable:,} unreadable; "
-        f"backlog {now.backlog:,}; {now.per_minute:.1f} frames a minute."
+        f"Watching: {now.scored:,} scored, {now.flagged:,} anomalous, "
+        f"{now.unreadable:,} unreadable; backlog {now.backlog:,}; {now.per_minute:.1f} frames a minute."
     )
 
 
 def exported(done: Exported) -> Iterator[str]:
     yield f"Exported {done.run.folder} to {done.file}"
     yield (
-        "  It takes {frame_width}x{frame_height} frames, resized to {input_width}x{input_height}, as RGB "
-        "bytes. It gives the score, the verdict at {threshold}, and the heat map."
+        "  It takes {frame_width}x{frame_height} frames, resized to {input_width}x{input_height}, "
+        "as RGB bytes. It gives the score, the verdict at {threshold}, and the heat map."
     ).format_map(done.metadata)
 
 

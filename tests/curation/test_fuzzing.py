@@ -49,8 +49,15 @@ COCO = {
         )
     ],
 }
-XMP = b'<x drone-dji:RelativeAltitude="+40.1" drone-dji:GimbalYawDegree="4" drone-dji:GpsLatitude="48.1" drone-dji:GpsLongitude="11"><sensefly:PitchAngle>3</sensefly:PitchAngle></x>'
-SRT = b"1\n00:00:00,000 --> 00:00:01,000\n2026-06-01 09:00:00.123\n[latitude: 48.1] [longitude: 11.2] [rel_alt: 40] GPS(11,48,19M)\n"
+XMP = (
+    b'<x drone-dji:RelativeAltitude="+40.1" drone-dji:GimbalYawDegree="4" '
+    b'drone-dji:GpsLatitude="48.1" drone-dji:GpsLongitude="11">'
+    b"<sensefly:PitchAngle>3</sensefly:PitchAngle></x>"
+)
+SRT = (
+    b"1\n00:00:00,000 --> 00:00:01,000\n2026-06-01 09:00:00.123\n"
+    b"[latitude: 48.1] [longitude: 11.2] [rel_alt: 40] GPS(11,48,19M)\n"
+)
 DECISIONS = b'file_name,decision,label,note\na.jpg,keep,,"x, y"\nb.jpg,,normal,\n'
 
 numbers = (

@@ -153,7 +153,9 @@ def test_a_study_gives_a_row_for_each_variant_and_a_plot(
     studied = pipelines.study(name, field, **QUICK, **options)
     table = rows(studied.folder / "table.csv")
     assert len(table) == variants and Image.open(studied.folder / "plot.png").width > 500
-    assert len(tried) == variants - (name == "baselines") and all(row["test_auroc"] for row in table)
+    assert len(tried) == variants - (name == "baselines") and all(
+        row["test_auroc"] for row in table
+    )
     assert (name == "baselines") == (table[0]["note"] == "no pre-trained weights")
 
 
