@@ -18,6 +18,7 @@ _LATITUDE = ("drone-dji:GpsLatitude", "sensefly:Latitude")
 _LONGITUDE = ("drone-dji:GpsLongitude", "drone-dji:GpsLongtitude", "sensefly:Longitude")
 _XMP_NUMBER = re.compile(rb"(drone-dji|sensefly):(\w{1,40})(?:\s*=\s*[\"']|>)\s*([-+.\deE]{1,40})")
 _GIMBAL = [f"drone-dji:Gimbal{angle}Degree" for angle in ("Yaw", "Pitch", "Roll")]
+_ABSURD = 1e4  # as metres or as degrees
 _FILM_DIAGONAL_MM = math.hypot(36, 24)
 _MM_PER_UNIT = {2: 25.4, 3: 10.0, 4: 1.0}
 _EXIF_TIME = "%Y:%m:%d %H:%M:%S"
@@ -32,7 +33,7 @@ def read_capture(
 
     def first(names: tuple[str, ...], *others: object) -> float | None:
         numbers = map(_number, [*map(tags.get, names), *others])
-        return next((number for number in numbers if number is not None), None)
+        return next((each for each in numbers if each is not None and abs(each) < _ABSURD), None)
 
     latitude, longitude = position(
         first(_LATITUDE, _degrees(gps.get(GPS.GPSLatitude), gps.get(GPS.GPSLatitudeRef))),

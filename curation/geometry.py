@@ -87,8 +87,12 @@ def mask_rings(mask: NDArray[Any], corner_xy: NDArray[Any]) -> list[Ring]:
 
 
 def overhang(rings: Sequence[Ring], size_wh: tuple[int, int]) -> float:
-    """How many pixels the rings reach beyond the frame; 0 or less where they lie inside."""
-    return max((max(-ring.min(), (ring - size_wh).max()) for ring in rings), default=0)
+    """How many pixels the rings reach beyond the frame; 0 where they lie inside."""
+    beyond = 0.0
+    for ring in rings:
+        xs, ys = ring.T.tolist()  # for so few points, lists are faster
+        beyond = max(beyond, -min(xs), -min(ys), max(xs) - size_wh[0], max(ys) - size_wh[1])
+    return beyond
 
 
 def clip(rings: Sequence[Ring], size_wh: tuple[int, int]) -> list[Ring]:

@@ -9,7 +9,7 @@ from curation.audit import SKIPPED, Entry
 from curation.errors import BadFileError
 from curation.files import Listing, is_unicode, stamp
 from curation.memo import Memo
-from curation.parallel import Track, attempt_each
+from curation.parallel import SMALL_READS, Track, attempt_each
 from curation.sources import Sources, is_image, is_label
 
 T = TypeVar("T")
@@ -60,7 +60,7 @@ class Inventory:
         keys = {name: f"{prefix}/{name}:{stamp(f'{folder}/{name}')}" for name in names}
         found = {name: self.memo.recall(key, kind) for name, key in keys.items()}
         unknown = [name for name, value in found.items() if value is None]
-        results = attempt_each(lambda name: read(Path(folder, name)), unknown)
+        results = attempt_each(lambda name: read(Path(folder, name)), unknown, lot=SMALL_READS)
         failed = {}
         for name, result in self.track(results, title, len(unknown)):
             if isinstance(result, BadFileError):

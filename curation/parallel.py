@@ -1,5 +1,6 @@
 """Work on many files at once. Reading and decoding release the interpreter, so threads serve."""
 
+import itertools
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -10,6 +11,7 @@ from curation.errors import BadFileError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+SMALL_READS = 32  # headers or label files, for one lot
 CORES = min(8, os.cpu_count() or 1)  # more would only multiply the frames held in memory
 
 
@@ -28,10 +30,12 @@ def attempt_each(
     items: Iterable[Item],
     workers: int = CORES,
     start: Callable[[], object] | None = None,
+    *,
+    lot: int = 1,
 ) -> Iterator[tuple[Item, Result | BadFileError]]:
     """Yield each item with its result, or why its file is bad, in order and only a few ahead.
 
-    Each thread calls `start` first.
+    Each thread calls `start` first. Items that take less than a handover go a `lot` at a time.
     """
 
     def attempt(item: Item) -> tuple[Item, Result | BadFileError]:
@@ -42,9 +46,10 @@ def attempt_each(
 
     with ThreadPoolExecutor(workers, initializer=start) as pool:
         ahead: deque[Future[Any]] = deque()
-        for item in items:
-            ahead.append(pool.submit(attempt, item))
+        left = iter(items)
+        while some := list(itertools.islice(left, lot)):
+            ahead.append(pool.submit(lambda own: list(map(attempt, own)), some))
             if len(ahead) > workers:
-                yield ahead.popleft().result()
+                yield from ahead.popleft().result()
         for future in ahead:
-            yield future.result()
+            yield from future.result()

@@ -14,7 +14,7 @@ from curation.coco import Frame
 from curation.errors import BadFileError, UserError
 from curation.flags import BLOCKING
 from curation.images import read_header
-from curation.parallel import Track, attempt_each
+from curation.parallel import SMALL_READS, Track, attempt_each
 from curation.splits.balancing import Balance, rebalance
 from curation.splits.folds import Grouped
 from curation.splits.layouts import Indices, Mask
@@ -121,7 +121,9 @@ def open_corpus(workspace: Workspace, track: Track, *, dropped: bool = False) ->
 def require_unchanged(workspace: Workspace, views: Views, frames: Sequence[Frame]) -> None:
     """Another picture under a known name would be given the old one's shapes."""
     files = [file for frame in frames for file in views.files(frame)]
-    for (path, picture), header in attempt_each(lambda file: read_header(file[0]), files):
+    for (path, picture), header in attempt_each(
+        lambda file: read_header(file[0]), files, lot=SMALL_READS
+    ):
         if isinstance(header, BadFileError) or header.fingerprint != picture.fingerprint:
             raise UserError(
                 f"{path} has changed or gone since the import. Run: {workspace.import_command()}"

@@ -223,7 +223,7 @@ def _cross_validate(
         facts = [
             f"Each fold was scored by a model of the {choices.preset} preset that never saw it. "
             "Its threshold was chosen without it too, "
-            f"for a sensitivity of {choices.target_sensitivity:g}. The learning curves are fold 1's."
+            f"for a sensitivity of {choices.target_sensitivity:g}. Learning curves are fold 1's."
         ]
         if folds.cut:
             facts.append(

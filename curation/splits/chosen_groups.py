@@ -37,6 +37,8 @@ def table_groups(path: Path, names: Sequence[str]) -> list[str]:
         raise UserError(f"{path} does not exist. It needs the columns {' and '.join(COLUMNS)}.")
     listed, spellings = dict[str, str](), dict[str, str]()
     for line, row in read_table(path, COLUMNS, required=COLUMNS).rows.items():
+        if not row["file_name"]:
+            raise UserError(f"{path}, line {line}: file_name is empty.")
         group = spellings.setdefault(fold(row["group"]), row["group"])
         if group and listed.setdefault(_as_path(row["file_name"]), group) != group:
             raise UserError(f"{path}, line {line}: {row['file_name']} is in another group already.")

@@ -38,7 +38,8 @@ def predicted(done: Predicted) -> Iterator[str]:
 def watching(now: Watching) -> Iterator[str]:
     yield (
         f"Watching: {now.scored:,} scored, {now.flagged:,} anomalous, "
-        f"{now.unreadable:,} unreadable; backlog {now.backlog:,}; {now.per_minute:.1f} frames a minute."
+        f"{now.unreadable:,} unreadable; backlog {now.backlog:,}; "
+        f"{now.per_minute:.1f} frames a minute."
     )
 
 

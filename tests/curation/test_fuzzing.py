@@ -7,7 +7,7 @@ from contextlib import suppress
 import msgspec
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
@@ -139,6 +139,7 @@ def test_coco(written, data):
 
 @fuzzed
 @given(changed_bytes(XMP))
+@example(XMP.replace(b"+40.1", b"9" * 32))
 def test_xmp(data):
     if capture := read_capture(Image.Exif(), data, (96, 64), 0):
         assert abs(capture.latitude or 0) <= 90 and 0 <= (capture.heading or 0) <= 360
