@@ -12,6 +12,7 @@ _SIDE = 16  # frequencies along each axis of a signature
 _KEY_SIDE = 6  # of them, those that place it in the search tree
 _NEIGHBOURS = 6
 _KEY_RADIUS = 0.3
+_SEARCHED_CLOSELY = 10_000  # pictures
 _FLAT = 1.0
 
 _ALTERNATING = (-1.0) ** np.arange(_SIDE, dtype=np.float32)
@@ -56,8 +57,10 @@ def duplicate_sets(signatures: Mapping[str, bytes]) -> list[list[str]]:
     units = np.frombuffer(b"".join(names), np.int8).reshape(-1, _SIDE, _SIDE).astype(np.float32)
     units /= np.linalg.norm(units, axis=(1, 2), keepdims=True)
     keys = _keys(units)
+    # An exact search of a large tree nears every pair, so far neighbours get less effort there.
+    slack = max(1, (len(keys) / _SEARCHED_CLOSELY) ** 0.5)
     _, neighbours = KDTree(keys).query(
-        keys, _NEIGHBOURS + 1, eps=1, distance_upper_bound=_KEY_RADIUS, workers=-1
+        keys, _NEIGHBOURS + 1, eps=slack, distance_upper_bound=_KEY_RADIUS, workers=-1
     )
 
     pairs = []

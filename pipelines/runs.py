@@ -15,6 +15,7 @@ from curation.errors import UserError
 from pipelines.workspace import SplitSettings, StrPath, Workspace, read_versioned
 
 RUN_FORMAT = 2
+UNFINISHED = ".unfinished-"
 WEIGHTS, SETTINGS, METRICS = "model.safetensors", "settings.json", "metrics.json"
 FRAMES, SIGNATURES, REPORT = "frames.csv", "signatures.json", "report.html"
 
@@ -104,7 +105,7 @@ def next_folder(parent: Path, stem: str) -> Path:
 def new_folder(folder: Path) -> Iterator[Path]:
     """Give a hidden folder, which takes this name only if the block succeeds."""
     folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".", dir=folder.parent) as scratch:
+    with tempfile.TemporaryDirectory(prefix=UNFINISHED, dir=folder.parent) as scratch:
         (draft := Path(scratch, "draft")).mkdir()
         yield draft
         draft.rename(folder)

@@ -47,8 +47,8 @@ class TokenCache:
                 used -= files[key].st_size
         if needed > (free := shutil.disk_usage(self._folder).free):
             raise UserError(
-                f"The tokens need {needed / 1e9:.1f} GB, and the disk of {self._folder} has "
-                f"{free / 1e9:.1f} GB free. Lower --cache-gb."
+                f"The tokens need {needed / 1e6:,.0f} MB, and the disk of {self._folder} has "
+                f"{free / 1e6:,.0f} MB free. Lower --cache-gb."
             )
 
     def load(self, key: str, box: Box) -> Tokens:

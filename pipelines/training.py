@@ -1,5 +1,6 @@
 """`curate train`."""
 
+import shutil
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
@@ -156,6 +157,8 @@ def _save(
     }
     seen = [each.frame for each in corpus.among(corpus.parts != "test")]
     signatures = {each.fingerprint: corpus.screened.signatures[each.file_name] for each in seen}
+    for left in trained.workspace.runs_folder.glob(f"{runs.UNFINISHED}*"):  # by a kill
+        shutil.rmtree(left)
     with runs.new_folder(trained.folder) as draft:
         save_detector(draft / runs.WEIGHTS, fitted.detector, fitter.familiar())
         write_json(draft / runs.SETTINGS, settings)
