@@ -21,10 +21,10 @@ def timed(title, *command, until=""):
                 break
         shown = time.perf_counter()
         if until:
-            process.send_signal(2)
+            process.terminate()
         _, status, usage = os.wait4(process.pid, 0)
         seconds = (shown if until else time.perf_counter()) - start
-        if status:
+        if status and not until:
             errors.seek(0)
             sys.exit(f"Failed: {command}\n{errors.read()}")
     print(f"  {title:<28}{seconds:8.2f} s{usage.ru_maxrss / 1024:8.0f} MB", flush=True)

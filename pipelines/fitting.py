@@ -10,6 +10,7 @@ from importlib.metadata import version
 import numpy as np
 import torch
 
+from curation.errors import UserError
 from curation.files import digest
 from curation.orientations import UPRIGHT, orientations_for
 from curation.parallel import Track
@@ -29,7 +30,7 @@ from pipelines.embedding import Embedder, Sizing
 from pipelines.examples import Example
 from pipelines.team import Team, lanes, side_by_side
 from pipelines.token_cache import TokenCache
-from pipelines.trials import Trial, plan_members
+from pipelines.trials import Trial, can_learn, plan_members
 
 SMALL_BANK = 150_000  # tokens. Below it, each frame is embedded in more orientations
 
@@ -78,6 +79,11 @@ class Fitter:
         scored = [corpus.examples[index] for index in self._judges]
         self._wishes = self._wished()
         self._bank = Bank(self._wishes, scored, self.embedder, self._cache, corpus.split.seed)
+        banked = np.array([each.frame.id in self._bank.plan for each in corpus.examples])
+        if not all(
+            can_learn(corpus, banked & (each.copies > 0)) for each in self._members.values()
+        ):
+            raise UserError("The token cache has room for too few frames. Raise --cache-gb.")
         self.checkpoints = Checkpoints(folder / "training" / self._identity())
 
     def plan(self) -> Plan:

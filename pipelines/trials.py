@@ -45,7 +45,7 @@ def plan_members(corpus: Corpus, trial: Trial) -> list[Member]:
     copies = np.where(train, trial.copies, pool)
     sides = [(train, trial.val)] if trial.val.any() else []
     sides += [(grouped.apart_from(held, pool), held) for held in _held_sets(corpus, trial)]
-    sides = [side for side in sides if _can_learn(corpus, side[0])]
+    sides = [side for side in sides if can_learn(corpus, side[0])]
     if not sides:
         raise UserError(
             "Too few frames are left to train on and to choose a threshold: that takes anomalous "
@@ -80,6 +80,6 @@ def _held_sets(corpus: Corpus, trial: Trial) -> list[Mask]:
     return [numbers == number for number in range(count) if (numbers == number).any()][:wanted]
 
 
-def _can_learn(corpus: Corpus, training: Mask) -> bool:
+def can_learn(corpus: Corpus, training: Mask) -> bool:
     examples = corpus.among(training)
     return any(each.anomalous for each in examples) and not all(each.flagged for each in examples)

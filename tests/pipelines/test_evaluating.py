@@ -192,3 +192,8 @@ def test_the_papers_preset_starts_from_pretraining_and_predicts(source, workspac
     assert len(pipelines.study("pretraining", workspace, init=first.file, steps=1).rows) == 2
     with pytest.raises(UserError, match="not written by curate pretrain"):
         pipelines.train(workspace, preset="paper", init=started.folder / "model.safetensors")
+
+
+def test_a_cache_that_leaves_a_member_nothing_to_learn_is_refused(field):
+    with pytest.raises(UserError, match="too few frames. Raise --cache-gb"):
+        pipelines.train(field, **QUICK, cache_gb=0.001)
