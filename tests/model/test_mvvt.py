@@ -105,13 +105,13 @@ def test_frames_are_drawn_by_their_copies():
     assert draws.count(3) / len(draws) == pytest.approx(0.75, abs=0.07)
 
 
-def test_training_stops_when_the_held_out_frames_only_lose():
-    random = np.random.default_rng(0)
-    frames = [made_up_frame(random, each) for each in [True, False] * 5]
-    [[seen]] = frames[0].looks
-    contrary = replace(frames[0], looks=[[Section(seen.tokens, 1 - seen.targets)]])
-    assert len(list(fit(MVVT(8, TINY), frames, frames, 96, 0, CPU))) == 96
-    assert len(list(fit(MVVT(8, TINY), frames, [contrary], 96, 0, CPU))) < 96
+def test_training_stops_after_three_setbacks_and_keeps_the_weights_before_them(monkeypatch):
+    random, mvvt, figures = np.random.default_rng(0), MVVT(8, TINY), [0.8, 0.9, 0.89, 0.7, 0.7, 0.7]
+    monkeypatch.setattr("model.trainer._check", lambda *_: figures.pop(0))
+    frames = [made_up_frame(random, each) for each in (True, False)]
+    weights = [mvvt.head[1].weight.clone() for _ in fit(mvvt, frames, frames, 16, 0, CPU)]
+    assert len(weights) == 12
+    assert mvvt.head[1].weight.equal(weights[5]) and not weights[5].equal(weights[11])
 
 
 def test_members_are_averaged():

@@ -195,5 +195,5 @@ def test_the_papers_preset_starts_from_pretraining_and_predicts(source, workspac
 
 
 def test_a_cache_that_leaves_a_member_nothing_to_learn_is_refused(field):
-    with pytest.raises(UserError, match="too few frames. Raise --cache-gb"):
+    with pytest.raises(UserError, match="too few frames"):
         pipelines.train(field, **QUICK, cache_gb=0.001)
