@@ -100,10 +100,10 @@ def test_alignment_brings_a_fixed_wings_sightings_together_near_the_truth():
         [found] = sightings_in(at, pose, [1], pixel_of(true[at], 12, 12)[None], np.ones(1))
         return metres_from(found, 12, 12)
 
-    before, after = (
-        np.median([error(poses, at) for at in range(16)]) for poses in (recorded, aligned)
-    )
-    assert done.all() and after < before / 3
+    before, after = ([error(poses, at) for at in range(16)] for poses in (recorded, aligned))
+    # An error that all frames share cannot be seen from the ties, so some of it stays.
+    assert done.all() and np.std(after) < np.std(before) / 5
+    assert np.median(after) < 1 < np.median(before)
 
 
 def ground(seed, size=(700, 500)):
