@@ -25,6 +25,7 @@ _FIELDS = ("height_above_ground", "heading", "pitch", "roll")
 _DOUBT = np.array([3.0, 3.0, 4.0, 12.0, 6.0, 6.0])
 _TIE_DOUBT = 0.005  # of the height
 _ROUNDS = 12
+_SILENCED = 0.1
 
 Features = NDArray[np.float16]  # a row is x and y, as shares of the picture, and a descriptor
 
@@ -115,7 +116,9 @@ def align(poses: Poses, links: Sequence[Link]) -> tuple[Poses, NDArray[np.bool_]
             np.stack([landing((moves + step) * _DOUBT) - now for step in 1e-4 * np.eye(6)]) / 1e-4
         )
         gaps = (now[0] - now[1]) / doubt
-        say = 1 / np.sqrt(1 + np.square(gaps / tolerance).sum(axis=1, keepdims=True))
+        say = 1 / (1 + np.square(gaps / tolerance).sum(axis=1, keepdims=True))
+        # Even a faint say would let one false tie bend the whole flight.
+        say = np.where(say < _SILENCED * np.median(say), 0, say)
         slopes *= np.array([1, -1]).reshape(2, 1, 1) * say / doubt
         system = sparse.csr_array(
             (slopes.ravel(), (rows.ravel(), columns.ravel())), (2 * ties, 6 * count)

@@ -101,9 +101,7 @@ def test_alignment_brings_a_fixed_wings_sightings_together_near_the_truth():
         return metres_from(found, 12, 12)
 
     before, after = ([error(poses, at) for at in range(16)] for poses in (recorded, aligned))
-    # An error that all frames share cannot be seen from the ties, so some of it stays.
-    assert done.all() and np.std(after) < np.std(before) / 5
-    assert np.median(after) < 1 < np.median(before)
+    assert done.all() and max(after) < 0.1 and np.median(before) > 1
 
 
 def ground(seed, size=(700, 500)):
