@@ -9,14 +9,13 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from pyproj import Proj
 from scipy import sparse
 from scipy.sparse.linalg import spsolve
 from scipy.spatial import KDTree
 
 from curation.camera import Floats, Poses, ground_offsets
 from curation.images import Pixels, fit_within
-from curation.spots import beyond
+from curation.spots import beyond, local_metres
 
 SIDE, FEATURES = 720, 1000
 NEIGHBOURS, MIN_MATCHES, TIES = 8, 15, 8
@@ -143,5 +142,4 @@ def _changed(poses: Poses, changes: Floats) -> Poses:
 
 
 def _centres(poses: Poses) -> Floats:
-    flat = Proj(proj="aeqd", lon_0=poses.longitude[0], lat_0=poses.latitude[0], ellps="WGS84")
-    return np.column_stack(flat(poses.longitude, poses.latitude))
+    return local_metres(poses.longitude, poses.latitude)

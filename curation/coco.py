@@ -70,6 +70,11 @@ class Frame(Picture, kw_only=True, omit_defaults=True):
     def size_wh(self) -> tuple[int, int]:
         return self.width, self.height
 
+    @property
+    def unregistered(self) -> bool:
+        """Whether it has a second view whose place on it is not known."""
+        return bool(self.second_view) and not self.second_view_at
+
 
 class Annotation(Struct, kw_only=True, omit_defaults=True):
     id: int

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-import simplejpeg
 
 from curation.coco import Frame
 from curation.errors import BadFileError
 from curation.files import digest, replacing
 from curation.images import Pixels, fit_within, read_header
+from curation.overlays import as_jpeg
 from curation.parallel import attempt_each
 from curation.sources import is_image
 from curation.views import Views
@@ -26,7 +26,7 @@ def save_thumbnail(pixels: Pixels, path: Path, side: int = THUMBNAIL_SIDE) -> No
     size = fit_within((pixels.shape[1], pixels.shape[0]), side)
     small = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
     with replacing(path, durable=False) as temporary:
-        temporary.write_bytes(simplejpeg.encode_jpeg(small, colorsubsampling="420"))
+        temporary.write_bytes(as_jpeg(np.asarray(small, np.uint8)))
 
 
 def make_previews(

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from pyproj import Geod
+from pyproj import Geod, Proj
 from scipy.spatial import KDTree
 
 from curation.camera import MAX_OFF_NADIR, Floats, Poses, ground_offsets
@@ -99,6 +99,12 @@ def sightings_in(
             )
         )
     return found
+
+
+def local_metres(longitude: Floats, latitude: Floats) -> Floats:
+    """(point, east and north) of the first point."""
+    flat = Proj(proj="aeqd", lon_0=longitude[0], lat_0=latitude[0], ellps="WGS84")
+    return np.column_stack(flat(longitude, latitude))
 
 
 def beyond(

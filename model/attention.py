@@ -30,14 +30,11 @@ class MultiViewAttention(nn.Module):
         # Eq. 3 and 4, for both sets of keys at once. On windows this small, torch's fused
         # attention is several times slower on a CPU.
         scores = (q * int(q.shape[-1]) ** -0.5) @ torch.cat([k, exchanged_k], dim=2).transpose(2, 3)
-        scores = scores.float().unflatten(
-            3, (2, count)
-        )  # (view * window, head, query, whose keys, key)
+        # (view * window, head, query, whose keys, key)
+        scores = scores.float().unflatten(3, (2, count))
         if allowed is not None:
-            scores = (
-                scores
-                + torch.where(allowed, 0.0, _UNSEEN).repeat(len(tokens), 1, 1)[:, None, :, None]
-            )
+            unseen = torch.where(allowed, 0.0, _UNSEEN).repeat(len(tokens), 1, 1)
+            scores = scores + unseen[:, None, :, None]
         heads = (scores.softmax(dim=4).flatten(2, 3) @ v).unflatten(2, (count, 2))
 
         # Eq. 7 and 8: O1 = FC([softmax(Q1 K1') V1 ; softmax(Q1 K2') V1]), and its mirror image

@@ -41,11 +41,8 @@ class Detector(nn.Module):
     def logits(self, tokens: Tokens) -> NDArray[np.float32]:
         """One section's (row, column) logits."""
         place = self.trunk.device.place
-        return (
-            self._logits(*(torch.tensor(view, device=place).float() for view in tokens))
-            .cpu()
-            .numpy()
-        )
+        views = (torch.tensor(view, device=place).float() for view in tokens)
+        return self._logits(*views).cpu().numpy()
 
     def heat(self, boxes: Sequence[Box], sections: Iterable[Tokens]) -> Heat:
         return self.joined(boxes, [torch.tensor(self.logits(each)) for each in sections]).numpy()

@@ -1,11 +1,16 @@
 """The threshold, from scores that models gave to frames which they never saw."""
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
 CONFIDENCE = 0.75  # that the sensitivity on frames like these is at least the target
 _EDGE = 1e-6
+
+
+def logits_of(scores: ArrayLike) -> NDArray[np.float64]:
+    """Finite even for a score that was rounded to 0 or 1."""
+    return special.logit(np.clip(np.asarray(scores, dtype=float), _EDGE, 1 - _EDGE))
 
 
 def choose_threshold(
@@ -16,7 +21,7 @@ def choose_threshold(
     Regions of one shape are not independent, so for them that count is given.
     """
     truth = np.asarray(anomalous, dtype=bool)
-    logits = special.logit(np.clip(np.asarray(scores, dtype=float), _EDGE, 1 - _EDGE))
+    logits = logits_of(scores)
     positive = logits[truth]
     if not len(positive):
         return 0.5

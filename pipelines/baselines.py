@@ -34,10 +34,8 @@ def baseline_rows(
     for name in models:
         if not timm.is_model(name):
             raise UserError(f'--model "{name}" is not a timm model.')
-    masks, device = (
-        (train, corpus.parts == "val", corpus.parts == "test"),
-        open_device(choices.device),
-    )
+    device = open_device(choices.device)
+    masks = train, corpus.parts == "val", corpus.parts == "test"
     pictures = [_pictures(corpus, mask, side, track) for mask in masks]
     classes = [corpus.anomalous[mask] for mask in masks]
     steps, rows = choices.steps or -(-EPOCHS * int(train.sum()) // BATCH), []
@@ -48,10 +46,8 @@ def baseline_rows(
             try:
                 baseline = Baseline(name, side, device, pretrained=not note)
             except Exception:  # timm and the model hub raise many kinds
-                baseline, note = (
-                    Baseline(name, side, device, pretrained=False),
-                    "no pre-trained weights",
-                )
+                baseline = Baseline(name, side, device, pretrained=False)
+                note = "no pre-trained weights"
             deque(track(baseline.fit(pictures[0], classes[0], steps, seed), name, steps), maxlen=0)
             val, test = ((classes[part], baseline.score(pictures[part])) for part in (1, 2))
             threshold = choose_threshold(*val, choices.target_sensitivity)

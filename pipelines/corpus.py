@@ -55,8 +55,8 @@ class Corpus:
     def rebalanced(self, mask: Mask, seed: int) -> Indices:
         """Copies for these frames alone, by the split's rule."""
         split, copies = self.split, np.zeros(len(mask), int)
-        how = "none" if split.by_region and split.balance == "over" else split.balance
-        copies[mask] = rebalance(self.anomalous[mask].tolist(), Balance(how, split.ratio), seed)
+        balance = Balance(split.balance, split.ratio).applied(by_region=split.by_region)
+        copies[mask] = rebalance(self.anomalous[mask].tolist(), balance, seed)
         return copies
 
     def sizing(self, mask: Mask, patch: int, scale: float | None) -> Sizing:

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 import torch
-from scipy.special import logit
 from sklearn.linear_model import LogisticRegression
 
 from curation.coco import Frame
@@ -22,6 +21,7 @@ from curation.parallel import Track
 from curation.suspects import Opinions, heat_map_file, opinions_file
 from model.detector import Detector, score_of
 from model.mvvt import MVVT, Architecture
+from model.threshold import logits_of
 from model.trainer import Recipe, fit
 from pipelines.bank import Bank, Wish
 from pipelines.embedding import Embedder, Sizing
@@ -54,11 +54,8 @@ def cross_check(
     report: Callable[[object], None],
 ) -> None:
     """Store the opinions and heat maps in the cache. The run gives the trunk and the scale."""
-    settings, views, (frames, _) = (
-        run.settings,
-        workspace.views(),
-        usable_frames(workspace, screened),
-    )
+    settings, views = run.settings, workspace.views()
+    frames, _ = usable_frames(workspace, screened)
     folds = _folds(frames, screened.duplicates)
     if len({frame.anomalous for frame in frames}) < 2 or len({*folds.values()}) < 2:
         return
@@ -91,7 +88,7 @@ def cross_check(
         shown = np.where(heat < 0.5, 0, 255 * heat).astype(np.uint8)  # the App leaves 0 clear
         with replacing(heat_map_file(workspace.cache_folder, frame), durable=False) as temporary:
             temporary.write_bytes(cv2.imencode(".png", shown)[1].tobytes())
-        return logit(np.clip(score_of(heat), 1e-6, 1 - 1e-6))
+        return float(logits_of(score_of(heat)))
 
     results = track(embedder.each(judge, examples), "Judging labels", len(examples))
     scored = [

@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
 import numpy as np
-from scipy.special import logit
 
 from curation.classes import CONFIRMED, MODEL_LABELLED
 from curation.files import list_folder, replacing, write_json
 from curation.pairs import stem
 from curation.sources import is_label
 from curation.splits.names import DRAFT_PREFIX
+from model.threshold import logits_of
 from pipelines.findings import Finding
 from pipelines.runs import Run
 
@@ -31,7 +31,7 @@ def write_drafts(folder: Path, source: Path, run: Run, findings: Iterable[Findin
         name, frame = finding.file_name, finding.frame
         if not frame or stem(name) in done or not (source / name).exists():
             continue
-        score, threshold = logit(np.clip([finding.score, run.settings.threshold], 1e-6, 1 - 1e-6))
+        score, threshold = logits_of([finding.score or 0, run.settings.threshold])
         image = (folder / name).with_name(
             f"margin{round(100 * abs(score - threshold)):04}_{Path(name).name}"
         )

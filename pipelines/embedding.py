@@ -107,11 +107,9 @@ class Embedder:
             for key, piece in some:
                 if cache and key in made:
                     cache.offer(key, made[key])
-                yield (
-                    cache.load(key, piece.oriented_box())
-                    if cache and key not in made
-                    else made[key]
-                )
+                elif cache:
+                    made[key] = cache.load(key, piece.oriented_box())
+                yield made[key]
 
     def heats(
         self, frame: Frame, pieces: Sequence[Piece], detectors: Sequence[Detector]

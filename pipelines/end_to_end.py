@@ -64,10 +64,9 @@ def run(
     report: Callable[[object], None] = lambda summary: None,
 ) -> Trained:
     """Import, screen, split and train. `report` is given each step's summary as it ends."""
+    # A mistake in a later step's options should not wait for the import.
     new_run_folder(Workspace(workspace), name)
-    Choices(
-        preset, target_sensitivity, None, trunk, trunk_weights, scale, steps, device
-    )  # checks them
+    Choices(preset, target_sensitivity, None, trunk, trunk_weights, scale, steps, device)
     Balance(balance, ratio)
     parse_augment(augment)
     imported = import_labelme(

@@ -140,8 +140,7 @@ def _score_run(
     screened, views, settings = screen(labelled, track), labelled.views(), run.settings
     require_same_views(run, views.second_folder is not None)
     frames, excluded = usable_frames(labelled, screened)
-    where = whereabouts(labelled.coco, frames)
-    flights = (where.timed_flights or where.named_flights) if frames else []
+    flights = whereabouts(labelled.coco, frames).flights if frames else []
     seen, groups = seen_by(run, frames, flights, screened.signatures)
     left_out = {
         each.path: each.detail for each in read_log(labelled.log_file) if each.action == SKIPPED

@@ -75,9 +75,8 @@ class Journal:
 
     def add(self, finding: Finding) -> None:
         with self._file.open("ab") as file:
-            file.write(
-                b"\n" + msgspec.json.encode(finding)
-            )  # which also ends a line that a kill cut
+            # The line break comes first, to end a line that a kill has cut.
+            file.write(b"\n" + msgspec.json.encode(finding))
 
     def read(self) -> dict[tuple[str, str], Finding]:
         """By file name and stamp."""
@@ -89,8 +88,7 @@ class Journal:
                         finding = msgspec.json.decode(line, type=Finding)
                     except ValueError:
                         continue
-                    if (key := (finding.file_name, finding.stamp)) not in found or found[
-                        key
-                    ].problem:
+                    key = finding.file_name, finding.stamp
+                    if key not in found or found[key].problem:
                         found[key] = finding
         return found

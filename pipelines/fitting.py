@@ -107,11 +107,7 @@ class Fitter:
             steps=self.steps,
             seconds=estimate(self.embedder.trunk, lacking, work, scored) / self._team.size,
             by_region=self._corpus.split.by_region,
-            unregistered=[
-                each.frame.file_name
-                for each in examples
-                if each.frame.second_view and not each.frame.second_view_at
-            ],
+            unregistered=[each.frame.file_name for each in examples if each.frame.unregistered],
             source_has_changed=self._corpus.workspace.source_has_changed(),
         )
 

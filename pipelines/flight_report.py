@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from pyproj import Proj
 
 from curation.map_files import MapSpot
 from curation.overlays import as_uri
+from curation.spots import local_metres
 from pipelines.findings import Finding, OutFolder
 from pipelines.pages import write_page
 from pipelines.runs import REPORT, Run
@@ -80,9 +80,9 @@ def _draw(findings: Sequence[Finding], spots: Sequence[MapSpot]) -> Drawn | None
         return None
     lines = [np.array([shot[2:] for shot in sorted(shots)]) for shots in flights.values()]
     lines.append(np.array([(spot.longitude, spot.latitude) for spot in spots]).reshape(-1, 2))
-    flat = Proj(proj="aeqd", lon_0=lines[0][0, 0], lat_0=lines[0][0, 1], ellps="WGS84")
-    metres = [np.column_stack(flat(*line.T)) * (1, -1) for line in lines]
-    low, high = np.vstack(metres).min(axis=0), np.vstack(metres).max(axis=0)
+    points = local_metres(*np.vstack(lines).T) * (1, -1)
+    metres = np.split(points, np.cumsum([len(line) for line in lines[:-1]]))
+    low, high = points.min(axis=0), points.max(axis=0)
     size = np.array([MAP_WIDTH, MAP_HEIGHT])
     zoom = float(((size - 2 * MAP_MARGIN) / np.maximum(high - low, 30)).min())
     *tracks, places = (

@@ -30,21 +30,19 @@ def with_last_rules(
         there = absolute(Path(given.source, os.path.relpath(folder, last.source)))
         return there if Path(there).exists() else folder
 
+    annotators = [] if given.coco_files else given.annotators or list(map(moved, last.annotators))
+    same_second_view = given.second_view in (None, last.second_view)
     return replace(
         given,
         second_view=given.second_view or (moved(last.second_view) if last.second_view else None),
-        annotators=[]
-        if given.coco_files
-        else given.annotators or list(map(moved, last.annotators)),
+        annotators=annotators,
         anomaly_labels=given.anomaly_labels or last.anomaly_labels,
         unlabelled=unlabelled or last.unlabelled,
         encoding=given.encoding or last.encoding,
         min_side=last.min_side,
         max_aspect=last.max_aspect,
         value_ranges=last.value_ranges,
-        second_value_ranges={}
-        if given.second_view not in (None, last.second_view)
-        else last.second_value_ranges,
+        second_value_ranges=last.second_value_ranges if same_second_view else {},
     )
 
 

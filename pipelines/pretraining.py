@@ -64,15 +64,12 @@ def pretrain(
     images = _Images(root, classes, pretrained_trunk(PATCHES, open_device(device)), seed)
     images.skipped |= {name: "it is in no class folder" for name in names if "/" not in name}
     names = [name for name in names if "/" in name]
-    held, train = (
-        names[::HELD_OUT_EVERY],
-        [each for at, each in enumerate(names) if at % HELD_OUT_EVERY],
-    )
+    held = names[::HELD_OUT_EVERY]
+    train = [each for at, each in enumerate(names) if at % HELD_OUT_EVERY]
 
     torch.manual_seed(seed)
-    mvvt = MVVT(images.trunk.width, replace(PAPER, outputs=len(classes))).to(
-        images.trunk.device.place
-    )
+    mvvt = MVVT(images.trunk.width, replace(PAPER, outputs=len(classes)))
+    mvvt.to(images.trunk.device.place)
     optimizer, schedule = paper_optimizer(mvvt)
     done, accuracy, identity = 0, 0.0, int(digest([list(map(ascii, names)), seed])[:12], 16)
     if file.exists():
@@ -93,11 +90,8 @@ def pretrain(
         for *views, labels in images.batches(track(order, f"Epoch {epoch}", len(order)), epoch):
             with images.trunk.device.autocast(training=True):
                 logits = mvvt.train()(*views).frames
-            descend(
-                mvvt,
-                optimizer,
-                torch.stack([functional.cross_entropy(each, labels) for each in logits]).sum(),
-            )
+            losses = [functional.cross_entropy(each, labels) for each in logits]
+            descend(mvvt, optimizer, torch.stack(losses).sum())
         with torch.no_grad():
             right = [
                 mvvt.eval()(*views).frames[0].argmax(1) == labels
@@ -129,11 +123,8 @@ class _Images:
         while some := list(itertools.islice(loaded, PAPER_BATCH)):
             tokens = self.trunk([[torch.tensor(pixels, device=place)] for _, pixels in some])
             fine, coarse = (torch.stack(view) for view in zip(*tokens, strict=True))
-            yield (
-                fine,
-                coarse,
-                torch.tensor([numbers[name.partition("/")[0]] for name, _ in some], device=place),
-            )
+            classes = [numbers[name.partition("/")[0]] for name, _ in some]
+            yield fine, coarse, torch.tensor(classes, device=place)
 
     def _readable(self, names: Iterable[str], epoch: int) -> Iterator[tuple[str, Pixels]]:
         side, random = TILE * self.trunk.patch, np.random.default_rng([self.seed, epoch])
@@ -144,9 +135,5 @@ class _Images:
                 self.skipped[name] = str(pixels)
             else:
                 top, left = random.integers(MARGIN, size=2)
-                yield (
-                    name,
-                    pixels[top : top + side, left : left + side][
-                        :, :: random.choice([1, -1])
-                    ].copy(),
-                )
+                crop = pixels[top : top + side, left : left + side]
+                yield name, crop[:, :: random.choice([1, -1])].copy()

@@ -120,11 +120,7 @@ def _about_frames(run: Run, findings: Sequence[Finding]) -> Iterator[str]:
             f"Taken at another height or with another lens than in training, and rescaled by about "
             f"{median(factors):.2f} to match: {count(len(factors), 'frame')}."
         )
-    unregistered = [
-        each.file_name
-        for each in scored
-        if each.frame and each.frame.second_view and not each.frame.second_view_at
-    ]
+    unregistered = [each.file_name for each in scored if each.frame and each.frame.unregistered]
     if unregistered and run.settings.registers_views:
         yield f"Second views that could not be registered were stretched: {some(unregistered)}."
 

@@ -95,13 +95,9 @@ class Scorer:
                 self.out.crop(name, index), crop_picture(pixels[0], region.outline, frame.size_wh)
             )
         if is_loose(poses_of([frame]))[0]:
+            small = embedder.views.first(frame, fit_within(frame.size_wh, SIDE), strict=False)
             with replacing(self.out.features(frame.fingerprint), durable=False) as temporary:
-                np.save(
-                    temporary,
-                    features_of(
-                        embedder.views.first(frame, fit_within(frame.size_wh, SIDE), strict=False)
-                    ),
-                )
+                np.save(temporary, features_of(small))
         rescaling = embedder.sizing.rescaling(frame)
         frame.file_name = name
         if frame.second_view:

@@ -76,11 +76,8 @@ def build_split(
 
     Frames keep their last places, but for `reshuffle` or a new `group_by`, `test` or `seed`.
     """
-    opened, augmentations, balancing = (
-        Workspace(workspace),
-        parse_augment(augment),
-        Balance(balance, ratio),
-    )
+    opened = Workspace(workspace)
+    augmentations, balancing = parse_augment(augment), Balance(balance, ratio)
     folder = None if export is None else Path(export).expanduser()
     if folder:
         views = opened.views()
@@ -100,7 +97,6 @@ def _split(
     folder: Path | None,
     track: Track,
 ) -> Split:
-    balance, ratio = balancing.how, balancing.ratio
     screened = screen(opened, track)  # so that no corrupt frame gets in unseen
     frames, excluded = usable_frames(opened, screened)
     if not any(frame.anomalous for frame in frames):
@@ -122,9 +118,7 @@ def _split(
     placing = place_frames(
         where, Request(how, globs, pinned, pictures_of(frames, screened), by_region, seed)
     )
-    if by_region and balance == "over":  # the normal ground lies inside the anomalous frames
-        balancing = Balance("none")
-    found = excluded | _places(frames, placing, balancing, seed)
+    found = excluded | _places(frames, placing, balancing.applied(by_region=by_region), seed)
     places = [found[frame.file_name] for frame in opened.coco.images]
     overlap = check_overlap(where, placing)
 
@@ -138,11 +132,11 @@ def _split(
     settings = SplitSettings(
         how,
         globs,
-        balance,
+        balancing.how,
         augmentations,
         seed,
         opened.split_inputs(opened.decisions(), how),
-        ratio,
+        balancing.ratio,
         placing.method,
         overlap.question,
         by_region,

@@ -37,9 +37,8 @@ def summarise(variant: str, seeds: Sequence[Tried], note: str) -> Row:
         found = [
             value for each in seeds if (value := getattr(getattr(each, part), name)) is not None
         ]
-        return round(fmean(found), 4) if found else None, round(stdev(found), 4) if found[
-            1:
-        ] else None
+        mean = round(fmean(found), 4) if found else None
+        return mean, round(stdev(found), 4) if len(found) > 1 else None
 
     on_test = {name: figures("test", name)[0] for name in Row._fields[5:-1]}
     return Row(variant, *figures("val", "auroc"), *figures("test", "auroc"), **on_test, note=note)

@@ -139,9 +139,7 @@ def _save(
     fingerprints = {each.file_name: each.fingerprint for each in trained.workspace.coco.images}
     scores = {each.example.frame.file_name: each.score for each in fitted.held_out + fitted.test}
     frames = {each.frame.file_name: each.frame for each in corpus.examples}
-    registered = {
-        name: bool(each.second_view_at) for name, each in frames.items() if each.second_view
-    }
+    registered = {name: not each.unregistered for name, each in frames.items() if each.second_view}
     rows = [
         (*place[:-1], *(each.get(place.file_name) for each in (fingerprints, scores, registered)))
         for place in corpus.places
@@ -180,10 +178,8 @@ def _save(
 
 
 def _facts(settings: runs.RunSettings, registered: dict[str, bool]) -> list[str]:
-    question, failed = (
-        QUESTIONS.get(settings.split.question),
-        list(registered.values()).count(False),
-    )
+    question = QUESTIONS.get(settings.split.question)
+    failed = list(registered.values()).count(False)
     facts = [f"Test is {question}."] if question else []
     facts.append(
         f"The threshold, {settings.threshold:.3f}, was chosen for a sensitivity of "

@@ -72,9 +72,8 @@ def _held_sets(corpus: Corpus, trial: Trial) -> list[Mask]:
         return []
     # Whole groups say more about a new flight, so they are cut only where they must be.
     cutting = grouped.method in CUT_METHODS or groups + has_val < 2
-    most = max(
-        wanted, Recipe().members - has_val
-    )  # a lone member holds out no more than one of many
+    # A lone member holds out no more than one of many would.
+    most = max(wanted, Recipe().members - has_val)
     count = min(most, len(grouped.pieces(train, most)) if cutting else groups)
     numbers = grouped.folds(train, count, trial.seed).numbers
     return [numbers == number for number in range(count) if (numbers == number).any()][:wanted]

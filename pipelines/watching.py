@@ -64,10 +64,8 @@ def watch_flight(
                 shown = len(settled), len(arrivals)
                 predicted = flight.publish(settled + flight.gone(arrivals))
                 verdicts = [each.anomalous for each in predicted.predictions]
-                unreadable, minutes = (
-                    verdicts.count(None),
-                    min(RATE_SECONDS, time.monotonic() - started) / 60,
-                )
+                unreadable = verdicts.count(None)
+                minutes = min(RATE_SECONDS, time.monotonic() - started) / 60
                 backlog = len(arrivals) - len(settled)
                 report(
                     Watching(

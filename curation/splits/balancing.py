@@ -28,6 +28,10 @@ class Balance:
                 "--ratio is the rarer class's count over the commoner's: above 0 and at most 1."
             )
 
+    def applied(self, *, by_region: bool) -> "Balance":
+        """By region, the normal ground lies inside the anomalous frames, so nothing is copied."""
+        return Balance("none") if by_region and self.how == "over" else self
+
 
 def needs_regions(anomalous: Sequence[bool], drawn: Sequence[bool]) -> bool:
     """Whether so few frames are normal that only the ground within frames can be told apart."""

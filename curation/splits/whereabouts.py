@@ -63,6 +63,10 @@ class Whereabouts:
         return [flight[:10] for flight in self.timed_flights or [""] * len(self.frames)]
 
     @cached_property
+    def flights(self) -> list[str]:
+        return self.timed_flights or self.named_flights
+
+    @cached_property
     def timed_flights(self) -> list[str] | None:
         """One camera's frames up to a pause. A frame without a time goes with its neighbour."""
         shots = sorted(
@@ -161,8 +165,7 @@ class Whereabouts:
         order = np.array(self._name_order)
         if all(self._times):
             order = order[np.argsort(np.array(self._times)[order], kind="stable")]
-        flights = self.timed_flights or self.named_flights
-        return [order[own] for own in members_by(flights[index] for index in order).values()]
+        return [order[own] for own in members_by(self.flights[index] for index in order).values()]
 
     def _stems(self, members: Indices) -> list[str]:
         return [self.paths[index][-1].rpartition(".")[0] for index in members]
