@@ -1,6 +1,7 @@
 """Whether a frame is normal or anomalous, from the names of its flags and shapes."""
 
 import difflib
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext, suppress
@@ -17,6 +18,7 @@ ANOMALOUS_NAMES = frozenset({"anomalous", "anomaly", "anomalies", "abnormal", "u
 MODEL_LABELLED, CONFIRMED = "model-labelled", "confirmed"  # the flags of a draft
 NEEDS_ANOMALY_LABEL = "no --anomaly-label says which labels are anomalies"
 _NEAR_MISS = 0.75
+_RARE_SLIP = 0.05  # of the anomaly label's own count
 
 
 class Verdict(NamedTuple):
@@ -26,13 +28,19 @@ class Verdict(NamedTuple):
 
 @dataclass(frozen=True)
 class LabelRules:
-    """Names are folded. `open_labels` are those of which nobody has said what they mean."""
+    """Names are folded. `open_labels` are those of which nobody has said what they mean.
+
+    `near_misses` gives the anomaly label that another is spelt almost like. `slips` are those of
+    them that were probably meant as it.
+    """
 
     anomalous: frozenset[str]
     open_labels: frozenset[str]
     spellings: dict[str, str]
     normal_is_ticked: bool  # the people who labelled this set use a normal flag
     lone_label: str | None
+    near_misses: dict[str, str]
+    slips: frozenset[str]
 
     def is_anomaly(self, names: Iterable[str]) -> bool:
         return not self.anomalous.isdisjoint(map(fold, names))
@@ -52,6 +60,9 @@ class LabelRules:
             return Verdict(True)
         if self.is_normal(ticked):
             return Verdict(False)
+        if slip := next((name for name in drawing.names() if fold(name) in self.slips), None):
+            meant = self.spellings[self.near_misses[fold(slip)]]
+            return Verdict(None, f'its label "{slip}" may be a slip for "{meant}"')
         if drawing.has_nameless_shape:
             return Verdict(None, "it has a shape without a label, which may be an anomaly")
         if self.is_anomaly(drawing.flags) and not self.is_normal(drawing.flags):
@@ -61,16 +72,6 @@ class LabelRules:
         if self.normal_is_ticked and self.is_normal(drawing.flags) and not drawing.labels:
             return Verdict(None, "it has no shape, and none of its class flags is ticked")
         return Verdict(False)
-
-    def near_misses(self) -> list[tuple[str, str]]:
-        """Other labels that are spelt almost like an anomaly label, each with that label."""
-        others = self.spellings.keys() - self.anomalous - NORMAL_NAMES
-        used = sorted(self.anomalous & self.spellings.keys())
-        return [
-            (self.spellings[name], self.spellings[match])
-            for name in sorted(others)
-            for match in difflib.get_close_matches(name, used, 1, _NEAR_MISS)
-        ]
 
 
 def label_rules(
@@ -106,9 +107,32 @@ def label_rules(
         if not having(on_normal) and having(drawings) < len(drawings):
             anomalous.add(name := unknown.pop())
             lone_label = spellings[name]
-    return LabelRules(
-        frozenset(anomalous), frozenset(unknown), spellings, bool(on_normal), lone_label
+    used = sorted(anomalous & spellings.keys())
+    near_misses = {
+        name: match
+        for name in sorted(spellings.keys() - anomalous - NORMAL_NAMES - unknown)
+        for match in difflib.get_close_matches(name, used, 1, _NEAR_MISS)
+    }
+    slips = frozenset(
+        name
+        for name, match in near_misses.items()
+        if _bare(name) == _bare(match)
+        or written[name].total() <= max(1, _RARE_SLIP * written[match].total())
     )
+    return LabelRules(
+        frozenset(anomalous),
+        frozenset(unknown),
+        spellings,
+        bool(on_normal),
+        lone_label,
+        near_misses,
+        slips,
+    )
+
+
+def _bare(name: str) -> str:
+    """Without a plural, spaces or punctuation."""
+    return re.sub(r"[\W_]|s$", "", name)
 
 
 def _matches(glob: str, names: set[str], spellings: dict[str, str]) -> set[str]:

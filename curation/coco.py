@@ -113,6 +113,9 @@ class Coco(Struct, kw_only=True):
     annotations: list[Annotation] = []
     removed: list[Frame] = []
 
+    def known_names(self) -> list[str]:
+        return [frame.file_name for frame in self.images + self.removed]
+
     def annotations_by_frame(self) -> defaultdict[int, list[Annotation]]:
         found = defaultdict(list)
         for annotation in self.annotations:

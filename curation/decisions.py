@@ -1,7 +1,8 @@
 """decisions.csv: people's work, and the one file that cannot be made again."""
 
 import getpass
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -42,19 +43,25 @@ class Decision:
 
 
 class Decisions:
-    """The rows of the file, found by file name as people type it."""
+    """The rows of the file, found by file name as people type it. `twins` is from `twins_among`."""
 
-    def __init__(self, rows: Iterable[Decision] = ()) -> None:
-        self._rows = {key(row.file_name): row for row in rows}
+    def __init__(self, rows: Iterable[Decision] = (), twins: Collection[str] = ()) -> None:
+        self._twins = frozenset(twins)
+        self._rows = {self.key(row.file_name): row for row in rows}
+
+    def key(self, file_name: str) -> str:
+        """Capitals count only where two frames differ in nothing else."""
+        path = file_name.replace("\\", "/").removeprefix("./")
+        return path if fold(path) in self._twins else fold(path).removeprefix("./")
 
     def __iter__(self) -> Iterator[Decision]:
         return iter(list(self._rows.values()))
 
     def __getitem__(self, file_name: str) -> Decision:
-        return self._rows.get(key(file_name)) or Decision(file_name)
+        return self._rows.get(self.key(file_name)) or Decision(file_name)
 
     def set(self, file_name: str, **cells: str) -> None:
-        self._rows[key(file_name)] = replace(self[file_name], **cells)  # type: ignore[arg-type]
+        self._rows[self.key(file_name)] = replace(self[file_name], **cells)  # type: ignore[arg-type]
 
     def decide(self, file_name: str, **cells: str) -> None:
         """As `set`, for a choice that this user has just made."""
@@ -63,7 +70,7 @@ class Decisions:
 
     def unmatched(self, file_names: Iterable[str]) -> list[str]:
         """The rows that decide something, but about none of these files."""
-        known = set(map(key, file_names))
+        known = set(map(self.key, file_names))
         return [
             row.file_name
             for name, row in self._rows.items()
@@ -75,16 +82,16 @@ class Decisions:
 
         A row is set aside, never deleted, where a renamed frame takes a name that is not its own.
         """
-        moves = {key(old): new for old, new in renamed.items()}
-        displaced = set(map(key, gone)).intersection(map(key, renamed.values()))
-        displaced |= {key(new) for old, new in moves.items() if old in self._rows}
+        moves = {self.key(old): new for old, new in renamed.items()}
+        displaced = set(map(self.key, gone)).intersection(map(self.key, renamed.values()))
+        displaced |= {self.key(new) for old, new in moves.items() if old in self._rows}
         rows, self._rows = self._rows, {}
         for name, row in rows.items():
             new = moves.get(name, row.file_name)
             if name in displaced and name not in moves:
-                while key(new) in rows or key(new) in self._rows:
+                while self.key(new) in rows or self.key(new) in self._rows:
                     new += " (replaced)"
-            self._rows[key(new)] = replace(row, file_name=new)
+            self._rows[self.key(new)] = replace(row, file_name=new)
 
 
 def _user() -> str:
@@ -94,14 +101,16 @@ def _user() -> str:
         return ""
 
 
-def key(file_name: str) -> str:
-    return fold(file_name).replace("\\", "/").removeprefix("./")
+def twins_among(file_names: Iterable[str]) -> list[str]:
+    """The folded names that stand for more than one of these files."""
+    return [name for name, count in Counter(map(fold, set(file_names))).items() if count > 1]
 
 
-def read_decisions(path: Path) -> Decisions:
+def read_decisions(path: Path, twins: Collection[str] = ()) -> Decisions:
     """A row that cannot be read stops the command, so nobody's decision is ever passed over."""
+    empty = Decisions((), twins)
     if not path.exists() or not path.stat().st_size:
-        return Decisions()
+        return empty
     rows: dict[str, tuple[int, Decision]] = {}
     for line, cells in read_table(path, COLUMNS, required=COLUMNS[:2]).rows.items():
         for column, choices in CHOICES.items():
@@ -115,25 +124,29 @@ def read_decisions(path: Path) -> Decisions:
             raise UserError(f"{path}, line {line}: file_name is empty.")
         row = Decision(**{column: cells.pop(column) for column in COLUMNS}, others=cells)
         name = row.file_name
-        first_line, first = rows.setdefault(key(name), (line, row))
+        first_line, first = rows.setdefault(empty.key(name), (line, row))
         if replace(first, file_name=name) != row:
             raise UserError(
                 f"{path}, lines {first_line} and {line} differ about {name}. Keep one row."
             )
-    return Decisions(row for _, row in rows.values())
+    return Decisions((row for _, row in rows.values()), twins)
 
 
 @contextmanager
-def editing(path: Path) -> Iterator[Decisions]:
+def editing(path: Path, twins: Collection[str] = ()) -> Iterator[Decisions]:
     """Read the file afresh under its lock, and write it back only if something has changed."""
     with lock(path):
-        decisions = read_decisions(path)
+        decisions = read_decisions(path, twins)
         before = list(decisions)
         yield decisions
         if list(decisions) != before or not path.exists():
-            others = list(dict.fromkeys(column for row in decisions for column in row.others))
-            cells = (
-                [*(getattr(row, name) for name in COLUMNS), *map(row.others.get, others)]
-                for row in decisions
-            )
-            write_table(path, [*COLUMNS, *others], cells)
+            write_decisions(path, decisions)
+
+
+def write_decisions(path: Path, decisions: Decisions) -> None:
+    others = list(dict.fromkeys(column for row in decisions for column in row.others))
+    cells = (
+        [*(getattr(row, name) for name in COLUMNS), *map(row.others.get, others)]
+        for row in decisions
+    )
+    write_table(path, [*COLUMNS, *others], cells)

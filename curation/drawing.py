@@ -11,7 +11,7 @@ from pycocotools import mask as coco_mask
 from curation import geometry
 from curation.coco import Annotation, Polygons
 from curation.files import digest, fold
-from curation.geometry import Ring, ShapeError
+from curation.geometry import Bounds, Ring, ShapeError
 from curation.images import Header
 from curation.labelme import LabelFile, Shape
 from curation.orientations import UPRIGHT, Orientation
@@ -51,6 +51,7 @@ class _Placed(Struct):
     label: str
     shape: Shape
     rings: list[Ring]
+    bounds: Bounds
 
 
 def draw(label: LabelFile, header: Header) -> Drawing:
@@ -68,26 +69,29 @@ def draw(label: LabelFile, header: Header) -> Drawing:
             drawing.labels.append(name)
         try:
             shape = _checked(content, name)
+            drawing.shape_flags += [flag for flag, value in (shape.flags or {}).items() if value]
             rings = geometry.rings_of(shape)
+            if (turn, drawn_wh) != (UPRIGHT, header.size_wh):
+                rings = [turn.of_points(ring, drawn_wh) * zoom for ring in rings]
+            bounds = geometry.bounds_of(rings)
+            if beyond := bounds.overhang(header.size_wh):
+                rings = geometry.clip(rings, header.size_wh)
+            geometry.require_paintable(rings, header.size_wh)
         except ShapeError as error:
             drawing.notes.append(_skipped(number, name, str(error)))
             continue
-        drawing.shape_flags += [flag for flag, value in (shape.flags or {}).items() if value]
-        if (turn, drawn_wh) != (UPRIGHT, header.size_wh):
-            rings = [turn.of_points(ring, drawn_wh) * zoom for ring in rings]
-        if (beyond := geometry.overhang(rings, header.size_wh)) > 0:
-            rings = geometry.clip(rings, header.size_wh)
-            if beyond > 1 and rings:
-                detail = f'shape {number} ("{name}") reaches {beyond:.0f} px beyond the frame'
-                drawing.notes.append(Note("shape_outside", detail, "clipped"))
+        if beyond > 1 and rings:
+            detail = f'shape {number} ("{name}") reaches {beyond:.0f} px beyond the frame'
+            drawing.notes.append(Note("shape_outside", detail, "clipped"))
 
         if fold(name) == IGNORE:
             drawing.ignored += geometry.to_polygons(rings)
         elif fold(name) == HOLE:  # as in LabelMe, it paints over what was drawn before it
             for earlier in placed:
-                earlier.rings = geometry.subtract(earlier.rings, rings)
+                if earlier.bounds.meet(bounds):
+                    earlier.rings = geometry.subtract(earlier.rings, rings)
         else:
-            placed.append(_Placed(number, name, shape, rings))
+            placed.append(_Placed(number, name, shape, rings, bounds))
 
     objects: dict[object, list[_Placed]] = defaultdict(list)
     for each in placed:

@@ -5,6 +5,10 @@ class UserError(Exception):
     """Its message names the cause and the way out, and is printed without a traceback."""
 
 
+class InUseError(UserError):
+    """Another command has the sole use of a folder."""
+
+
 class BadFileError(UserError):
     """One file cannot be used. The caller, which knows its name, logs it and goes on."""
 

@@ -25,6 +25,7 @@ from curation.views import Views
 
 MARKER = "EXPORTED.txt"
 SECOND_VIEW = "second-view"
+_DRAFT = ".unfinished-"
 _NOTICE = "Written by curate build-split --export. The next export replaces this whole folder.\n"
 
 
@@ -45,10 +46,12 @@ def export_parts(
 ) -> int:
     """Write each part's frames, once for each orientation in `copies`. Returns their number."""
     folder.mkdir(parents=True, exist_ok=True)
+    (folder / MARKER).write_text(_NOTICE, encoding="utf-8")
+    for left in folder.glob(f"{_DRAFT}*"):  # by a kill
+        shutil.rmtree(left)
     image_ids, annotation_ids = itertools.count(1), itertools.count(1)
-    with tempfile.TemporaryDirectory(prefix=".", dir=folder) as scratch:
+    with tempfile.TemporaryDirectory(prefix=_DRAFT, dir=folder) as scratch:
         draft = Path(scratch)
-        (folder / MARKER).write_text(_NOTICE, encoding="utf-8")
         for part, coco in parts.items():
             exported, shapes = Coco(categories=coco.categories), coco.annotations_by_frame()
             jobs = [(frame, copies.get(frame.file_name, [UPRIGHT]), part) for frame in coco.images]
@@ -68,9 +71,12 @@ def export_parts(
                         for each in shapes[frame.id]
                     ]
             write_json(draft / f"{part}.json", exported, indent=False)
+        # The COCO files go first and come last, so that none ever describes other images.
+        for part in parts:
+            (folder / f"{part}.json").unlink(missing_ok=True)
         for name in (*parts, SECOND_VIEW):
             shutil.rmtree(folder / name, ignore_errors=True)
-        for path in draft.iterdir():
+        for path in sorted(draft.iterdir(), key=Path.is_file):
             path.replace(folder / path.name)
     return next(image_ids) - 1
 

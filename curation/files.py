@@ -14,7 +14,7 @@ from typing import BinaryIO, TypeVar
 
 import msgspec
 
-from curation.errors import UserError
+from curation.errors import InUseError, UserError
 
 _SAMPLES, _SAMPLE_BYTES = 8, 16384
 T = TypeVar("T")
@@ -64,6 +64,11 @@ def suffix(name: str) -> str:
 def is_unicode(name: str) -> bool:
     """False for a file name that is not UTF-8, which JSON cannot hold."""
     return not re.search("[\ud800-\udfff]", name)
+
+
+def spelt_out(text: str) -> str:
+    """With the bytes of a name that is not UTF-8 as escapes."""
+    return text.encode(errors="backslashreplace").decode()
 
 
 def natural_order(name: str) -> tuple[list[str | int], str]:
@@ -138,7 +143,7 @@ def sole_use(folder: Path) -> Iterator[None]:
     try:
         held = FileLock(folder / ".in-use.lock").acquire(blocking=False)
     except Timeout as error:
-        raise UserError(f"Another curate command is using {folder}. Let it finish.") from error
+        raise InUseError(f"Another curate command is using {folder}. Let it finish.") from error
     with held:
         yield
 

@@ -9,8 +9,9 @@ import io
 import math
 from collections.abc import Sequence
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 import shapely
 from numpy.typing import NDArray
@@ -23,6 +24,9 @@ from curation.labelme import Shape
 
 MAX_POINTS = 100_000
 MAX_COORDINATE = 1e7
+MAX_OUTLINE = 5_000_000  # pixels; pycocotools takes 80 bytes for each, and crashes without them
+MAX_TANGLE = 500  # lengths of its own box; the crossings grow with the square of this
+MAX_MASK_PARTS = 10_000
 STROKE_RADIUS = 5  # LabelMe paints lines 10 px wide, and points 10 px across
 
 # The fewest and the most points of each shape type that covers ground.
@@ -46,6 +50,21 @@ class ShapeError(ValueError):
     """The message completes a sentence that starts with the shape's number and label."""
 
 
+class Bounds(NamedTuple):
+    left: float
+    top: float
+    right: float
+    bottom: float
+
+    def overhang(self, size_wh: tuple[int, int]) -> float:
+        """How many pixels they reach beyond the frame; 0 where they lie inside."""
+        return max(0, -self.left, -self.top, self.right - size_wh[0], self.bottom - size_wh[1])
+
+    def meet(self, other: "Bounds") -> bool:
+        across = self.left <= other.right and other.left <= self.right
+        return across and self.top <= other.bottom and other.top <= self.bottom
+
+
 def rings_of(shape: Shape) -> list[Ring]:
     kind, count = shape.shape_type or "polygon", len(shape.points)
     if kind not in _POINT_COUNTS:
@@ -57,6 +76,8 @@ def rings_of(shape: Shape) -> list[Ring]:
     points = np.fromiter(chain.from_iterable(shape.points), float, 2 * count).reshape(-1, 2)
     if not np.abs(points).max() <= MAX_COORDINATE:
         raise ShapeError(f"has a coordinate of {np.abs(points).max():g}")
+    if count > MAX_TANGLE and _is_tangled(shapely.LineString(points)):
+        raise ShapeError(f"crosses itself, and is over {MAX_TANGLE} times as long as it is wide")
 
     match kind:
         case "rectangle":
@@ -82,17 +103,27 @@ def mask_rings(mask: NDArray[Any], corner_xy: NDArray[Any]) -> list[Ring]:
     rows, columns = np.nonzero(edges)
     if len(rows) > 4 * MAX_POINTS:
         raise ShapeError(f"is a mask of more than {2 * MAX_POINTS:,} runs")
+    for side in (mask != 0, mask == 0) if len(rows) > 2 * MAX_MASK_PARTS else ():
+        if cv2.connectedComponents(side.view(np.uint8), connectivity=4)[0] > MAX_MASK_PARTS + 1:
+            raise ShapeError(f"is a mask of more than {MAX_MASK_PARTS:,} parts or holes")
     runs = shapely.box(columns[::2], rows[::2], columns[1::2], rows[::2] + 1)
     return [ring + corner_xy for ring in _to_rings(shapely.simplify(shapely.union_all(runs), 0))]
 
 
-def overhang(rings: Sequence[Ring], size_wh: tuple[int, int]) -> float:
-    """How many pixels the rings reach beyond the frame; 0 where they lie inside."""
-    beyond = 0.0
-    for ring in rings:
-        xs, ys = ring.T.tolist()  # for so few points, lists are faster
-        beyond = max(beyond, -min(xs), -min(ys), max(xs) - size_wh[0], max(ys) - size_wh[1])
-    return beyond
+def bounds_of(rings: Sequence[Ring]) -> Bounds:
+    if not rings:
+        return Bounds(0, 0, 0, 0)
+    # For so few points, lists are faster.
+    xs, ys = (rings[0] if len(rings) == 1 else np.vstack(rings)).T.tolist()
+    return Bounds(min(xs), min(ys), max(xs), max(ys))
+
+
+def require_paintable(rings: Sequence[Ring], size_wh: tuple[int, int]) -> None:
+    """The rings lie inside the frame, so only many points can make a long outline."""
+    if sum(map(len, rings)) * sum(size_wh) > MAX_OUTLINE and (
+        sum(shapely.LineString(np.vstack([ring, ring[:1]])).length for ring in rings) > MAX_OUTLINE
+    ):
+        raise ShapeError(f"has an outline of more than {MAX_OUTLINE:,} px")
 
 
 def clip(rings: Sequence[Ring], size_wh: tuple[int, int]) -> list[Ring]:
@@ -111,7 +142,16 @@ def to_polygons(rings: Sequence[Ring]) -> Polygons:
 def to_rle(polygons: Polygons, size_wh: tuple[int, int]) -> Any:
     """pycocotools' run-length code, for `area`, `bbox` and overlaps."""
     codes = coco_mask.frPyObjects(polygons, size_wh[1], size_wh[0])
-    return codes[0] if len(codes) == 1 else coco_mask.merge(codes)
+    while len(codes) > 1:  # a few at a time, or the time grows with the square of their number
+        codes = [coco_mask.merge(codes[at : at + 8]) for at in range(0, len(codes), 8)]
+    return codes[0]
+
+
+def _is_tangled(line: Any) -> bool:
+    return (
+        line.length > MAX_TANGLE * math.dist(line.bounds[:2], line.bounds[2:])
+        and not line.is_simple
+    )
 
 
 def _disc(centre: Ring, radius: float) -> Ring:

@@ -13,6 +13,7 @@ from curation.errors import BadFileError
 
 MAX_MEGABYTES = 500
 MAX_SHAPE_MEGABYTES = 50  # without the embedded image; parsed, it takes ten times that
+MAX_SHAPES = 100_000
 _IMAGE_DATA = re.compile(rb'"imageData"\s*:\s*"')
 
 
@@ -70,6 +71,8 @@ def read_label_file(path: Path, encoding: str | None = None) -> LabelFile:
         )
     try:
         document = msgspec.convert(content, _Document, strict=False)
+        if len(document.shapes) > MAX_SHAPES:
+            raise ValueError(f"over the limit of {MAX_SHAPES:,} shapes")
         label = LabelFile(
             image_path=document.image_path or "",
             shapes=Raw(msgspec.json.encode(document.shapes)),

@@ -62,7 +62,7 @@ def _in_step(dataset: Any) -> Iterator[Decisions]:
     path = Path(dataset.info["decisions_file"])
     with lock(path):
         samples = _samples(dataset)
-        with editing(path) as decisions:
+        with editing(path, dataset.info["twins"]) as decisions:
             for name, cells in _changes(samples).items():
                 decisions.decide(name, **cells)
             yield decisions

@@ -11,32 +11,40 @@ from curation.files import list_folder, replacing, write_json
 from curation.pairs import stem
 from curation.sources import is_label
 from curation.splits.names import DRAFT_PREFIX
+from curation.views import Views
 from model.threshold import logits_of
-from pipelines.findings import Finding
+from pipelines.findings import DRAFTS, SECOND_DRAFTS, Finding, OutFolder
 from pipelines.runs import Run
+from pipelines.scoring import Arrival
 
 
-def write_drafts(folder: Path, source: Path, run: Run, findings: Iterable[Finding]) -> int:
+def write_drafts(
+    out: OutFolder, views: Views, run: Run, findings: Iterable[Finding], arrivals: Iterable[Arrival]
+) -> int:
     """Copy each frame that has no label file, with a draft beside it. Returns how many are new.
 
     A name starts with the score's distance from the threshold, so LabelMe lists the most uncertain
     first. A draft that exists is never touched: someone may have corrected it.
     """
+    folder, source = out.folder / DRAFTS, views.folder
     folder.mkdir(exist_ok=True)
     drafted = (PurePosixPath(name) for name in list_folder(folder).files if is_label(name))
     done = {stem(str(path.with_name(DRAFT_PREFIX.sub("", path.name)))) for path in drafted}
     done |= {stem(name) for name in list_folder(source, [folder]).files if is_label(name)}
-    written = 0
+    present, written = {each.file_name: each for each in arrivals}, 0
     for finding in findings:
         name, frame = finding.file_name, finding.frame
-        if not frame or stem(name) in done or not (source / name).exists():
+        if not frame or stem(name) in done or name not in present:
             continue
+        files = [source / present[name].path]
+        files += [Path(views.second_folder or "", each) for each in present[name].partners]
         score, threshold = logits_of([finding.score or 0, run.settings.threshold])
-        image = (folder / name).with_name(
-            f"margin{round(100 * abs(score - threshold)):04}_{Path(name).name}"
-        )
-        with replacing(image, durable=False) as temporary:
-            shutil.copyfile(source / name, temporary)
+        prefix = f"margin{round(100 * abs(score - threshold)):04}_"
+        image = (folder / name).with_name(prefix + Path(name).name)
+        for path, into in zip(files, (folder, out.folder / SECOND_DRAFTS), strict=False):
+            copy = (into / name).with_name(image.stem + path.suffix)
+            with replacing(copy, durable=False) as temporary:
+                shutil.copyfile(path, temporary)
         shapes = [
             {
                 "label": run.settings.label,

@@ -7,9 +7,13 @@ import msgspec
 from msgspec import Struct
 
 from curation.coco import Frame
+from curation.errors import UserError
 from curation.files import digest, suffix
+from pipelines.runs import REPORT, SETTINGS
 
-HEAT_MAPS, DRAFTS, STATE = "heat-maps", "drafts", ".state"
+HEAT_MAPS, DRAFTS, SECOND_DRAFTS, STATE = "heat-maps", "drafts", "drafts-second-view", ".state"
+TABLE, FRAMES, REGIONS = "predictions.csv", "frames.json", "regions.json"
+GEOJSON, KML = "anomalies.geojson", "anomalies.kml"
 
 
 class Region(Struct, array_like=True):
@@ -38,12 +42,23 @@ class Finding(Struct, omit_defaults=True):
 
 
 class OutFolder:
-    """The files of `--out` that belong to one frame."""
+    """The files of `--out`."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.state = folder / STATE
-        self.own = [folder / name for name in (HEAT_MAPS, DRAFTS)]
+        self.own = [folder / name for name in (HEAT_MAPS, DRAFTS, SECOND_DRAFTS)]
+
+    def claim(self) -> None:
+        """Files of our names are replaced only in a folder that predictions were written to."""
+        ours = self.state.exists() or (self.folder / TABLE).exists()
+        for name in () if ours else (SETTINGS, REPORT, HEAT_MAPS, FRAMES, REGIONS, GEOJSON, KML):
+            if (self.folder / name).exists():
+                raise UserError(
+                    f"{self.folder} holds a {name} that predict did not write. "
+                    "Give --out a folder of its own."
+                )
+        self.state.mkdir(parents=True, exist_ok=True)
 
     def heat_map(self, file_name: str) -> Path:
         return self.folder / HEAT_MAPS / (file_name + ".jpg" * (suffix(file_name) != ".jpg"))

@@ -6,7 +6,7 @@ from dataclasses import replace
 from curation.errors import BadFileError
 from curation.files import natural_order
 from pipelines.drafts import write_drafts
-from pipelines.findings import DRAFTS, Finding, Journal
+from pipelines.findings import Finding, Journal
 from pipelines.publishing import Predicted, publish
 from pipelines.scoring import Arrival, Scorer, arrivals_in
 
@@ -52,8 +52,8 @@ class Flight:
         return list({each.file_name: each for each in left.values()}.values())
 
     def publish(self, findings: Iterable[Finding]) -> Predicted:
-        run, source = self._scorer.loaded.run, self._views.folder
+        run, views = self._scorer.loaded.run, self._views
         listed = sorted(findings, key=lambda each: natural_order(each.file_name))
         if self._drafts is not None:
-            self._drafts += write_drafts(self._out.folder / DRAFTS, source, run, listed)
-        return replace(publish(run, source, self._out, listed), drafts=self._drafts)
+            self._drafts += write_drafts(self._out, views, run, listed, self.arrivals())
+        return replace(publish(run, views.folder, self._out, listed), drafts=self._drafts)

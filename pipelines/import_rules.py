@@ -27,6 +27,8 @@ def with_last_rules(
         """A folder that has gone may have moved along with the source."""
         if Path(folder).exists() and not Path(folder).is_relative_to(last.source):
             return folder
+        if Path(folder).drive != Path(last.source).drive:
+            return folder
         there = absolute(Path(given.source, os.path.relpath(folder, last.source)))
         return there if Path(there).exists() else folder
 

@@ -11,9 +11,9 @@ from curation.assemble import assemble
 from curation.audit import SKIPPED, Entry, write_log
 from curation.classes import NEEDS_ANOMALY_LABEL, LabelRules, label_rules
 from curation.coco import Coco, Frame
-from curation.decisions import Decisions, editing
+from curation.decisions import Decisions, read_decisions, twins_among
 from curation.errors import UserError
-from curation.files import fold, replacing
+from curation.files import fold, lock, replacing
 from curation.gather import Candidate, gather
 from curation.images import Header, value_range
 from curation.inventory import Inventory
@@ -25,6 +25,7 @@ from curation.sources import Unlabelled, is_image, is_label
 from curation.votes import Agreement, agreement
 from pipelines import defaults
 from pipelines.import_rules import absolute, check_rules, with_last_rules
+from pipelines.staging import replace_together, settle_interrupted
 from pipelines.workspace import Settings, StrPath, Workspace, as_list
 
 RANGE_SAMPLES = 24
@@ -120,11 +121,12 @@ def _import(
 ) -> Imported:
     """Nothing is written until every reason to refuse has been ruled out."""
     check_rules(workspace, settings)
+    settle_interrupted(workspace)
     had_import = workspace.exists() and workspace.coco_file.exists()
     previous = workspace.coco if had_import else Coco()
-    workspace.decisions()  # an unreadable row should stop us before the long part
-
     listings = settings.listings()
+    twins = twins_among([*previous.known_names(), *listings[settings.source].files])
+    read_decisions(workspace.decisions_file, twins)  # a bad row should stop us before the long part
     for folder, listing in listings.items():
         if not any(is_image(name) or is_label(name) for name in listing.files):
             raise UserError(f"{folder} holds no image and no label file. Nothing was changed.")
@@ -164,12 +166,15 @@ def _import(
     workspace.folder.mkdir(parents=True, exist_ok=True)
     with workspace.writing():  # a first import had no folder to lock until now
         _copy_embedded(Path(settings.source), coco.images, workspace.embedded_folder)
-        with editing(workspace.decisions_file) as decisions:
-            rechecks = _follow(decisions, changes, coco.removed)
-        if coco != previous:
-            workspace.outliers_file.unlink(missing_ok=True)
-        workspace.write_coco(workspace.coco_file, coco)
-        write_log(workspace.log_file, log, decisions)
+        with lock(workspace.decisions_file):
+            decisions = read_decisions(workspace.decisions_file, twins)
+            before, rechecks = list(decisions), _follow(decisions, changes, coco.removed)
+            same = list(decisions) == before and workspace.decisions_file.exists()
+            if coco != previous:
+                workspace.outliers_file.unlink(missing_ok=True)
+            # First, since it marks a folder with a coco.json as ours.
+            write_log(workspace.log_file, log, decisions)
+            replace_together(workspace, coco, None if same else decisions)
         workspace.save_settings(settings)
     workspace.coco = coco
     memo.save()

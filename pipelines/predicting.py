@@ -13,7 +13,7 @@ from pipelines.app import run_app
 from pipelines.findings import Journal, OutFolder
 from pipelines.flight import Flight
 from pipelines.publishing import Predicted
-from pipelines.runs import SETTINGS, find_run
+from pipelines.runs import find_run
 from pipelines.scoring import Scorer, arrivals_in
 from pipelines.team import Team
 from pipelines.watching import watch_flight
@@ -55,13 +55,9 @@ def predict(
         )
     source, results = Path(folder).expanduser(), OutFolder(Path(out).expanduser())
     second = Path(second_view).expanduser() if second_view else None
-    if (results.folder / SETTINGS).exists():
-        raise UserError(
-            f"--out {out} holds a run, whose report would be lost. Name another folder."
-        )
     if not arrivals_in(source, second, results) and not watch:
         raise UserError(f"{folder} holds no image.")
-    results.folder.mkdir(parents=True, exist_ok=True)
+    results.claim()
 
     with team.sole_use(results.folder):
         loaded = load_run(found, device, precision)

@@ -15,7 +15,7 @@ from curation.tables import read_table
 from curation.views import Views
 from pipelines.app import invite, parent_has_gone
 from pipelines.console import run_politely, track
-from pipelines.findings import OutFolder
+from pipelines.findings import FRAMES, REGIONS, TABLE, OutFolder
 from pipelines.runs import find_run
 from pipelines.workspace import Workspace
 
@@ -35,11 +35,11 @@ def serve(port: int, source: Path, out: OutFolder, run: str) -> None:
 
 def build_dataset(fo: Any, views: Views, out: OutFolder, cache: Path) -> Any:
     """The highest scores first, with their regions."""
-    frames = read_json(out.folder / "frames.json", Coco).images
-    table = read_table(out.folder / "predictions.csv", ["file_name", "score", "anomalous"])
+    frames = read_json(out.folder / FRAMES, Coco).images
+    table = read_table(out.folder / TABLE, ["file_name", "score", "anomalous"])
     rows = {row["file_name"]: row for row in table.rows.values()}
     regions: dict[int, list[dict[str, Any]]] = {frame.id: [] for frame in frames}
-    for region in read_json(out.folder / "regions.json", list[dict[str, Any]]):
+    for region in read_json(out.folder / REGIONS, list[dict[str, Any]]):
         regions[region["image_id"]].append(region)
     samples = []
     for frame, (picture, thumbnail) in track(

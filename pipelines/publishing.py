@@ -14,7 +14,7 @@ from curation.files import write_json
 from curation.map_files import MapSpot, write_geojson, write_kml
 from curation.spots import Spot
 from curation.tables import write_table
-from pipelines.findings import Finding, OutFolder
+from pipelines.findings import FRAMES, GEOJSON, KML, REGIONS, TABLE, Finding, OutFolder
 from pipelines.flight_report import write_flight_report
 from pipelines.locating import locate
 from pipelines.runs import Run
@@ -46,13 +46,13 @@ def publish(run: Run, source: Path, out: OutFolder, findings: Sequence[Finding])
     predictions = [
         Prediction(each.file_name, each.score, each.anomalous, each.problem) for each in findings
     ]
-    write_table(file := out.folder / "predictions.csv", Prediction._fields, predictions)
+    write_table(file := out.folder / TABLE, Prediction._fields, predictions)
     _write_regions(out.folder, findings, run.settings.label)
     spots = locate(findings, out)
     ranked = [_for_map(rank, spot, findings) for rank, spot in enumerate(spots, 1)]
     notices = [*_about_frames(run, findings), *_about_places(findings, spots)]
-    write_geojson(out.folder / "anomalies.geojson", ranked, notices)
-    write_kml(out.folder / "anomalies.kml", ranked, notices)
+    write_geojson(out.folder / GEOJSON, ranked, notices)
+    write_kml(out.folder / KML, ranked, notices)
     regions = [spot.sightings[0].region for spot in spots]
     write_flight_report(
         out, source, run, findings, list(zip(ranked, regions, strict=True)), notices
@@ -80,10 +80,8 @@ def _write_regions(folder: Path, findings: Sequence[Finding], label: str) -> Non
                         "score": region.score,
                     }
                 )
-    write_json(
-        folder / "frames.json", Coco(categories=[Category(1, label)], images=frames), indent=False
-    )
-    write_json(folder / "regions.json", results, indent=False)
+    write_json(folder / FRAMES, Coco(categories=[Category(1, label)], images=frames), indent=False)
+    write_json(folder / REGIONS, results, indent=False)
 
 
 def _for_map(rank: int, spot: Spot, findings: Sequence[Finding]) -> MapSpot:

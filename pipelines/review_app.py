@@ -35,7 +35,9 @@ def serve(workspace: Workspace, port: int, all_frames: bool) -> None:
     with private_fiftyone(cache / "fiftyone") as fiftyone:
         from curation.review import TO_DO, build_dataset
 
-        dataset = build_dataset(coco, screened.flags, media, workspace.decisions_file, cache)
+        dataset = build_dataset(
+            coco, screened.flags, media, workspace.decisions_file, cache, workspace.twins
+        )
         sync(dataset)
         start = (
             dataset.load_saved_view(TO_DO) if screened.open_flags and not all_frames else dataset
@@ -72,7 +74,7 @@ def _rescue(dataset: Any, workspace: Workspace) -> None:
     """The database is about to go, and with it the tags that could not be saved."""
     if tags := unsaved_tags(dataset):
         spare = workspace.folder / f"decisions-unsaved-{os.getpid()}.csv"
-        with editing(spare) as decisions:
+        with editing(spare, workspace.twins) as decisions:
             for name, cells in tags.items():
                 decisions.decide(name, **cells)
         raise UserError(f"The last tags are in {spare}; copy its rows over.")

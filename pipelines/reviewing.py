@@ -1,6 +1,7 @@
 """`curate review-outliers`."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -8,6 +9,7 @@ from msgspec.structs import replace
 
 from curation.audit import read_log
 from curation.duplicates import duplicate_sets
+from curation.errors import InUseError
 from curation.files import digest, sole_use
 from curation.flags import Flag, is_open, label_flags, write_flags
 from curation.measures import measure_frames
@@ -63,7 +65,8 @@ def review_outliers(
     if newest and newest[0].settings.created != read_opinions(opened.cache_folder).run:
         from pipelines.cross_check import cross_check  # loads torch
 
-        with sole_use(opened.cache_folder):
+        # During a training, whose run will be the one to check with, people can still review.
+        with suppress(InUseError), sole_use(opened.cache_folder):
             cross_check(opened, newest[0], screened, track, report)
         screened = screen(opened, untracked)
     if not app or not (screened.flags or all_frames):

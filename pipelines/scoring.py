@@ -10,7 +10,7 @@ from curation.alignment import SIDE, features_of, is_loose
 from curation.camera import poses_of
 from curation.coco import Frame, Picture
 from curation.errors import BadFileError
-from curation.files import list_folder, replacing, stamp
+from curation.files import list_folder, replacing, spelt_out, stamp
 from curation.images import Pixels, fit_within, read_header
 from curation.overlays import as_jpeg, crop_picture, heat_picture
 from curation.pairs import second_views
@@ -37,7 +37,7 @@ class Arrival(NamedTuple):
     @property
     def file_name(self) -> str:
         """As it is written, since a path need not be UTF-8."""
-        return self.path.encode(errors="backslashreplace").decode()
+        return spelt_out(self.path)
 
     @property
     def key(self) -> tuple[str, str]:
@@ -72,8 +72,7 @@ class Scorer:
             frame = self._frame(arrival)
             pixels = embedder.pixels(frame)
         except BadFileError as error:
-            reason = str(error).encode(errors="backslashreplace").decode()
-            return Finding(name, arrival.stamp, problem=reason)
+            return Finding(name, arrival.stamp, problem=spelt_out(str(error)))
 
         strangeness, familiar = [], self.loaded.familiar
 
@@ -101,7 +100,7 @@ class Scorer:
         rescaling = embedder.sizing.rescaling(frame)
         frame.file_name = name
         if frame.second_view:
-            frame.second_view.file_name = ascii(frame.second_view.file_name)
+            frame.second_view.file_name = spelt_out(frame.second_view.file_name)
         return Finding(
             name,
             arrival.stamp,

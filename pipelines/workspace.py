@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, TypeVar, cast
 from msgspec import Struct, field
 
 from curation.coco import Coco
-from curation.decisions import Decisions, read_decisions
+from curation.decisions import Decisions, read_decisions, twins_among
 from curation.errors import UserError
-from curation.files import digest, lock, read_json, write_json
+from curation.files import digest, lock, read_json, replacing, write_json
 from curation.sources import Sources
 from curation.splits.table import groups_file
 from pipelines import defaults
@@ -106,7 +106,8 @@ class Workspace:
 
     def save_settings(self, settings: Settings) -> None:
         if not (ignore := self.folder / ".gitignore").exists():
-            ignore.write_text(_GITIGNORE, encoding="utf-8")
+            with replacing(ignore) as temporary:
+                temporary.write_text(_GITIGNORE, encoding="utf-8")
         write_json(self.settings_file, settings)
         self.settings = settings
 
@@ -128,8 +129,12 @@ class Workspace:
     def write_coco(self, path: Path, coco: Coco) -> None:
         write_json(path, coco.for_other_tools(self.embedded_folder), indent=False)
 
+    @cached_property
+    def twins(self) -> list[str]:
+        return twins_among(self.coco.known_names())
+
     def decisions(self) -> Decisions:
-        return read_decisions(self.decisions_file)
+        return read_decisions(self.decisions_file, self.twins)
 
     def require_classes(self) -> None:
         """Stop a later step unless the import gave it frames that can be told apart."""

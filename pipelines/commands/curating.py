@@ -128,6 +128,7 @@ def review_outliers(
             min=0,
             metavar="RATIO",
             help="Also flag a long side over this times the short. Remembered.",
+            show_default="no limit",
         ),
     ] = None,
     no_suspects: Annotated[
@@ -164,7 +165,11 @@ def build_split(
     ] = False,
     export: Annotated[
         Path | None,
-        Option(metavar="DIR", help="Also write the balanced, augmented images, with COCO files."),
+        Option(
+            metavar="DIR",
+            help="Also write the balanced, augmented images, with COCO files.",
+            show_default="no export",
+        ),
     ] = None,
 ) -> None:
     """Make train, val and test, with no frame's neighbours on another side."""

@@ -64,7 +64,12 @@ def evaluate(
     run: options.Run = None,
     folds: Annotated[
         int | None,
-        Option(min=2, metavar="K", help="Cross-validate the run's settings, or the defaults."),
+        Option(
+            min=2,
+            metavar="K",
+            help="Cross-validate the run's settings, or the defaults.",
+            show_default="score the run",
+        ),
     ] = None,
     anomaly_labels: Annotated[
         list[str] | None,

@@ -23,6 +23,7 @@ AnomalyLabels = Annotated[
         "--anomaly-label",
         metavar="GLOB",
         help="A label or flag that marks an anomaly, in any case. Repeat for more. Remembered.",
+        show_default="names such as anomalous, or a lone label",
     ),
 ]
 Unlabelled = Annotated[
@@ -30,7 +31,12 @@ Unlabelled = Annotated[
     Option(help="What an image without a label is. Remembered.", show_default="skip"),
 ]
 SecondView = Annotated[
-    Path | None, Option(metavar="DIR", help="A second camera or band, paired by relative path.")
+    Path | None,
+    Option(
+        metavar="DIR",
+        help="A second camera or band, paired by relative path.",
+        show_default="one camera",
+    ),
 ]
 Annotators = Annotated[
     list[Path] | None,
@@ -38,12 +44,15 @@ Annotators = Annotated[
         "--annotator",
         metavar="DIR",
         help="One person's LabelMe files. Repeat for a majority vote. Remembered.",
+        show_default="the files in DIR",
     ),
 ]
 Encoding = Annotated[
     str | None,
     Option(
-        metavar="NAME", help="Code page of label files that are not UTF-8, such as gbk. Remembered."
+        metavar="NAME",
+        help="Code page of label files that are not UTF-8, such as gbk. Remembered.",
+        show_default="UTF-8 or UTF-16 only",
     ),
 ]
 ForgetRules = Annotated[
@@ -118,7 +127,12 @@ Preset = Annotated[
     Option(help="paper has no trunk, and shrinks the whole frame to 224 px."),
 ]
 Init = Annotated[
-    Path | None, Option(metavar="FILE", help="Start the paper's preset from what pretrain wrote.")
+    Path | None,
+    Option(
+        metavar="FILE",
+        help="Start the paper's preset from what pretrain wrote.",
+        show_default="a random start",
+    ),
 ]
 TrunkWeights = Annotated[
     Path | None,

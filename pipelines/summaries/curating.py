@@ -46,7 +46,8 @@ def imported(done: Imported) -> Iterator[str]:
             f'  "{done.rules.lone_label}" is the only candidate, so it was taken as the anomaly; '
             "--anomaly-label says otherwise."
         )
-    for label, anomaly in done.rules.near_misses()[:SHOWN]:
+    for name, match in list(done.rules.near_misses.items())[:SHOWN]:
+        label, anomaly = done.rules.spellings[name], done.rules.spellings[match]
         yield (
             f'  "{label}" is not an anomaly label, but looks like "{anomaly}". If it is one, '
             "add it with --anomaly-label."

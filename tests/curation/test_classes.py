@@ -58,6 +58,14 @@ def test_a_glob_that_matches_nothing_suggests_a_label(glob):
         label_rules([drawing("soy", "grassy_weed")], [glob])
 
 
-def test_near_miss_spellings_are_pointed_out():
-    rules = label_rules([drawing("weed", "weeds", "wede", "soy")], ["weed"])
-    assert rules.near_misses() == [("wede", "weed"), ("weeds", "weed")]
+def test_a_rare_misspelling_or_a_plural_waits_for_review_and_a_common_near_miss_does_not():
+    drawings = [drawing(label) for label in ["wede", "soy", *["weed", "Weeds", "seed"] * 3]]
+    rules = label_rules(drawings, ["weed"])
+    assert rules.near_misses == {"seed": "weed", "wede": "weed", "weeds": "weed"}
+    assert [rules.verdict(each).anomalous for each in drawings[:5]] == [
+        None,
+        False,
+        True,
+        None,
+        False,
+    ]

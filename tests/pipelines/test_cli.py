@@ -4,7 +4,9 @@ import subprocess
 import sys
 
 import pytest
+from typer.main import get_command
 
+from pipelines.cli import app
 from tests.helpers import SMALL_TRUNK, save_flights, save_pair, shape
 
 
@@ -45,6 +47,16 @@ def test_a_workspace_from_a_newer_release_is_refused(curate, source, workspace):
     curate("import-labelme", save_flights(source))
     (workspace / "workspace.json").write_text(json.dumps({"format_version": 99}))
     assert "Upgrade cropscout" in curate("import-labelme", source, status=1)
+
+
+@pytest.mark.parametrize("command", get_command(app).commands.values(), ids=lambda each: each.name)
+def test_help_explains_each_option_and_its_default(command):
+    for option in command.params:
+        assert option.help, option.name
+        stated = (
+            option.required or option.default is not None or isinstance(option.show_default, str)
+        )
+        assert stated, option.name
 
 
 def test_labels_are_printed_as_text(curate, source):

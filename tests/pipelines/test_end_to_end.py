@@ -88,6 +88,14 @@ def test_a_second_view_reaches_the_score_and_is_then_required(source, workspace,
     )
     assert one.predictions[0].score != other.predictions[0].score
 
+    for path in source.rglob("*.json"):
+        path.unlink()
+    pipelines.predict(source, out := tmp_path / "all", workspace, second_view=second, labelme=True)
+    drafts = pipelines.import_labelme(
+        out / "drafts", tmp_path / "next", second_view=out / "drafts-second-view"
+    )
+    assert [bool(each.second_view) for each in drafts.workspace.coco.images] == [True] * 6
+
 
 def test_flipped_labels_head_the_suspects_with_a_heat_map_on_the_weed(field, monkeypatch):
     monkeypatch.setattr(cross_check, "MORE_STEPS", 1)

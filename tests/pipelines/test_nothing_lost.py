@@ -3,7 +3,10 @@
 import errno
 import itertools
 import json
+import os
 import shutil
+import subprocess
+import sys
 import threading
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
@@ -33,7 +36,11 @@ def test_a_stop_at_any_write_leaves_old_or_new_files_and_the_next_run_carries_on
     pipelines.import_labelme(save_flights(source, 3, 3), workspace, anomaly_labels=["weed"])
     (workspace / "decisions.csv").write_text("file_name,decision\nflight-0/frame_1.jpg,drop\n")
     pipelines.build_split(workspace)
-    (source / "flight-0").rename(source / "renamed")
+    for old, new in ("23", "12", "01"):  # renumbered, so a row that moved twice would be wrong
+        for ending in ("jpg", "json"):
+            (source / f"flight-0/frame_{old}.{ending}").rename(
+                source / f"flight-0/frame_{new}.{ending}"
+            )
     save_pair(source, "flight-1/new", [shape("weed")])
 
     def update(folder):
@@ -42,7 +49,7 @@ def test_a_stop_at_any_write_leaves_old_or_new_files_and_the_next_run_carries_on
         return contents(folder)
 
     old, new = contents(workspace), update(shutil.copytree(workspace, tmp_path / "whole"))
-    assert b"renamed/frame_1.jpg,drop" in new[Path("decisions.csv")]
+    assert b"flight-0/frame_2.jpg,drop" in new[Path("decisions.csv")]
     replace = Path.replace
     for allowed in itertools.count():
         folder, writes = shutil.copytree(workspace, tmp_path / str(allowed)), itertools.count()
@@ -65,6 +72,27 @@ def test_a_stop_at_any_write_leaves_old_or_new_files_and_the_next_run_carries_on
     assert allowed > 10
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="it forks for each kill")
+def test_after_a_sigkill_at_each_write_the_commands_end_as_they_would_have(source, tmp_path):
+    save_flights(source, 3, 2)
+    script = [sys.executable, Path(__file__).with_name("killed.py"), tmp_path]
+    kills = subprocess.check_output(script, env=os.environ | {"OMP_NUM_THREADS": "1"}).split()
+    assert len(kills) == 6 and min(map(int, kills)) >= 2
+
+    def results(home):
+        found = contents(tmp_path / home).items()
+        timeless = ("settings.json", "report.html")
+        return {
+            name: data
+            for name, data in found
+            if name.name not in timeless and not any(part[0] == "." for part in name.parts)
+        }
+
+    assert results("killed") == results("whole")
+    for large in ("export", "workspace/runs"):
+        assert not list(tmp_path.glob(f"killed/{large}/.unfinished*"))
+
+
 def test_a_run_that_cannot_be_finished_leaves_no_run(field, monkeypatch):
     before = contents(field / "runs")
     monkeypatch.setattr("pipelines.training.write_report", None)
@@ -81,15 +109,17 @@ def test_commands_that_write_take_turns_and_a_second_training_is_refused(field):
         assert split.result().settings.seed == 1
     with sole_use(field / "cache"), pytest.raises(UserError, match="Another curate command"):
         pipelines.train(field, trunk=SMALL_TRUNK)
+    with sole_use(field / "cache"):
+        assert pipelines.review_outliers(field, app=False).flags
 
 
 def test_a_moved_workspace_with_a_ruined_cache_trains_offline_and_leaves_its_source_alone(
     source, workspace, tmp_path, monkeypatch
 ):
-    before, options = (
-        contents(save_flights(source, 3, 2)),
-        {"trunk": SMALL_TRUNK, "steps": 1, "scale": 1},
-    )
+    paths = [save_flights(source, 3, 2), *source.rglob("*")]
+    # A folder's time shows even a file that came and went, which permissions cannot as root.
+    before = [path.stat().st_mtime_ns for path in paths]
+    options = {"trunk": SMALL_TRUNK, "steps": 1, "scale": 1}
     first = pipelines.run(source, workspace, anomaly_labels=["weed"], augment="none", **options)
     moved = workspace.rename(tmp_path / "moved")
     for path in (moved / "cache").rglob("*"):
@@ -101,7 +131,8 @@ def test_a_moved_workspace_with_a_ruined_cache_trains_offline_and_leaves_its_sou
     with pytest.raises(UserError, match="--trunk-weights"):
         pipelines.train(moved, **options)
     assert pipelines.train(moved, trunk_weights=weights, **options).scores == first.scores
-    assert contents(source) == before
+    pipelines.predict(source, tmp_path / "out", moved, labelme=True)
+    assert [path.stat().st_mtime_ns for path in paths] == before
 
 
 @pytest.mark.parametrize("name", ["format-1", "format-2"])

@@ -98,6 +98,14 @@ def test_only_new_and_changed_frames_are_scored_again(flight, predict, monkeypat
     ]
 
 
+@pytest.mark.parametrize("name", ["report.html", "frames.json", "settings.json"])
+def test_other_peoples_files_in_out_are_not_replaced(flight, predict, tmp_path, name):
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(UserError, match=f"holds a {name}"):
+        predict(tmp_path)
+    assert (tmp_path / name).read_text() == "mine"
+
+
 def test_a_flight_unlike_the_training_ones_is_named(flight, predict):
     save_image(flight / "elsewhere/a.png", noise(0, (448, 448)))
     assert "frames in elsewhere look unlike" in predict().notices[0]

@@ -124,3 +124,16 @@ def test_an_override_whose_label_file_changes_goes_back_to_review(first, source,
 
     decide(workspace, f"{name},,normal,")
     assert next(p for p in build_split(workspace).places if p.file_name == name).anomalous is False
+
+
+def test_frames_whose_names_differ_only_in_case_have_their_own_decisions(source, workspace):
+    for name in ("a", "A", "b"):
+        save_pair(source, name, [shape("weed")])
+    if len(list(source.iterdir())) < 6:
+        pytest.skip("this disk ignores case")
+    opened = import_labelme(source, workspace, anomaly_labels=["weed"]).workspace
+    opened.decisions_file.write_text("file_name,decision\na.jpg,drop\nA.jpg,keep\nB.JPG,drop\n")
+    for ending in ("jpg", "json"):
+        (source / f"A.{ending}").rename(source / f"c.{ending}")
+    decisions = import_labelme(source, workspace).workspace.decisions()
+    assert [decisions[f"{name}.jpg"].decision for name in "abc"] == ["drop", "drop", "keep"]
