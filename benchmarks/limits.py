@@ -40,6 +40,6 @@ def multiplying_seconds(run, frames):
     product = torch.nn.Sequential(
         torch.nn.Linear(384, 1536, False), torch.nn.Linear(1536, 384, False)
     )
-    multiply, rounds = int8_blocks(product, 384, "limit"), 1000
+    multiply, rounds = int8_blocks(lambda: product, 384, "products"), 1000
     seconds = on_all_cores(multiply, [torch.randn(1, 256, 384)] * rounds)
     return frames * tokens * 12 * 12 / 8 * seconds / (256 * rounds)

@@ -46,12 +46,14 @@ def to_onnx(
     return file.getvalue()
 
 
-def int8_blocks(blocks: nn.Module, width: int, name: str) -> Callable[[Tensor], Tensor]:
-    """Map (picture, token, width) as `blocks` does. The graph is kept for next time as `name`."""
+def int8_blocks(
+    make: Callable[[], nn.Module], width: int, name: str, *, full_range: bool = True
+) -> Callable[[Tensor], Tensor]:
+    """Map (picture, token, width) as the module does. Its graph is kept for next time as `name`."""
     try:
-        session = _session(_kept(name).read_bytes())
+        session = _session(_kept(name).read_bytes(), full_range)
     except Exception:  # not there, or damaged
-        session = _session(_quantise(blocks, width, name))
+        session = _session(_quantise(make(), width, name, full_range), full_range)
 
     def run(pictures: Tensor) -> Tensor:
         # One at a time, or a picture's rounding would depend on the others in its batch.
@@ -61,7 +63,7 @@ def int8_blocks(blocks: nn.Module, width: int, name: str) -> Callable[[Tensor], 
     return run
 
 
-def _quantise(blocks: nn.Module, width: int, name: str) -> bytes:
+def _quantise(blocks: nn.Module, width: int, name: str, full_range: bool) -> bytes:
     import onnx
     from onnxruntime.quantization import quantize_dynamic
 
@@ -70,13 +72,12 @@ def _quantise(blocks: nn.Module, width: int, name: str) -> bytes:
     with tempfile.TemporaryDirectory() as scratch:
         logging.disable(logging.WARNING)  # its advice is for graphs that are not yet optimised
         try:
-            # With the full range of weights, sums overflow on processors without VNNI.
             quantize_dynamic(
                 onnx.load_from_string(graph),
                 file := Path(scratch, name),
                 ["MatMul"],
                 per_channel=True,
-                reduce_range=True,
+                reduce_range=not full_range,
             )
         finally:
             logging.disable(logging.NOTSET)
@@ -91,9 +92,11 @@ def _kept(name: str) -> Path:
     return huggingface_hub.cached_assets_path("cropscout", onnxruntime.__version__) / f"{name}.onnx"
 
 
-def _session(graph: bytes) -> Any:
+def _session(graph: bytes, full_range: bool) -> Any:
     """Each calling thread computes too, so the pool needs only the cores that they leave."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = max(1, torch.get_num_threads() - MOST_CALLERS + 1)
+    # Without VNNI, the quickest kernel overflows on 8-bit weights. This then takes an exact one.
+    options.add_session_config_entry("session.x64quantprecision", str(int(full_range)))
     options.log_severity_level = 4
     return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])

@@ -4,7 +4,7 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -13,10 +13,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from model.device import Device
+from model.evening import can_even, evened, sample_pictures
 from model.tiling import TILE, Box, cut, stitch
 
 PATCHES = "patches"  # names no network: the tokens are the pixels, as in the paper
 Pictures = Sequence[Tensor]  # a section's (y, x, RGB), and any second camera's at half the size
+# How the blocks are rounded where the device asks for int8. Only older runs are not `evened`.
+Rounding = Literal["evened", "7-bit", "none"]
 
 
 class Tokens(NamedTuple):
@@ -36,6 +39,7 @@ class TrunkChoice:
     name: str
     taps: tuple[float, ...] = (0.75, 1.0)
     stepped: bool = False
+    rounding: Rounding = "evened"
 
 
 class Trunk(nn.Module):
@@ -119,22 +123,39 @@ class TimmTrunk(Trunk):
         )
         self._taps = [round(share * len(network.blocks)) - 1 for share in choice.taps]
         self._plain = type(network) is timm.models.VisionTransformer
-        self.device = replace(device, int8=device.int8 and self._plain)
+        rounds = self._plain and choice.rounding != "none"
+        rounds = rounds and (choice.rounding == "7-bit" or can_even(network))
+        self.device = replace(device, int8=device.int8 and rounds)
         self._positions: dict[tuple[int, int], Tensor] = {}
 
     def prepare(self) -> None:
         weights = hashlib.sha256(str(self._taps).encode())
         for tensor in self.state_dict().values():
             weights.update(tensor.flatten()[:1024].numpy().tobytes())
-        name = weights.hexdigest()[:20]
+        name, even = weights.hexdigest()[:20], self.device.int8 and self.choice.rounding == "evened"
+        name += "-evened" * even
         self.identity = f"{name} {self.device} {self.choice.stepped}"
         super().prepare()
-        blocks = _Blocks(self.network, self._taps).eval()
-        self._blocks: Callable[[Tensor], Tensor] = blocks.forward  # no second copy in the weights
+        # The bound method, so that the weights do not hold the network twice.
+        self._blocks: Callable[[Tensor], Tensor] = _Blocks(self.network, self._taps).forward
         if self.device.int8:
             from model.onnx_graphs import int8_blocks
 
-            self._blocks = int8_blocks(blocks, self.network.num_features, name)
+            width = self.network.num_features
+            self._blocks = int8_blocks(lambda: self._to_round(even), width, name, full_range=even)
+
+    def _to_round(self, even: bool) -> nn.Module:
+        network = self.network
+        if even:
+            samples = self._sequence(sample_pictures(TILE * self.patch), TILE, TILE)
+            network = evened(network, samples)
+        return _Blocks(network, self._taps).eval()
+
+    def _sequence(self, batch: Tensor, rows: int, columns: int) -> Tensor:
+        """What the first block takes: (picture, token, width)."""
+        patches = self.network.patch_embed(batch).flatten(1, 2)
+        padded = functional.pad(patches, (0, 0, self.network.num_prefix_tokens, 0))
+        return padded + self._position(rows, columns)
 
     def _position(self, rows: int, columns: int) -> Tensor:
         """The class tokens and position embeddings, which timm would resample for each batch."""
@@ -151,9 +172,7 @@ class TimmTrunk(Trunk):
                     batch, self._taps, norm=True, output_fmt="NLC", intermediates_only=True
                 )
             return torch.cat(taps, dim=-1).unflatten(1, (rows, columns))
-        prefix = network.num_prefix_tokens
-        patches = functional.pad(network.patch_embed(batch).flatten(1, 2), (0, 0, prefix, 0))
-        sequence = patches + self._position(rows, columns)
+        sequence, prefix = self._sequence(batch, rows, columns), network.num_prefix_tokens
         with self.device.autocast():
             return self._blocks(sequence)[:, prefix:].reshape(-1, rows, columns, self.width)
 

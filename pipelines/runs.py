@@ -14,7 +14,7 @@ from msgspec import Struct
 from curation.errors import UserError
 from pipelines.workspace import SplitSettings, StrPath, Workspace, read_versioned
 
-RUN_FORMAT = 2
+RUN_FORMAT = 3
 UNFINISHED = ".unfinished-"
 WEIGHTS, SETTINGS, METRICS = "model.safetensors", "settings.json", "metrics.json"
 FRAMES, SIGNATURES, REPORT = "frames.csv", "signatures.json", "report.html"
@@ -47,11 +47,11 @@ class RunSettings(Struct, kw_only=True):
     seed: int
     cache_gb: float
     split: SplitSettings
-    # These differ only in runs of format 1.
+    # These differ only in runs of older formats.
     stepped_tiles: bool = False
     pooling: Literal["smoothed", "top"] = "smoothed"
     registers_views: bool = True
-    allows_int8: bool = True
+    rounding: Literal["evened", "7-bit", "none"] = "evened"
 
 
 @dataclass(frozen=True)
@@ -114,8 +114,8 @@ def new_folder(folder: Path) -> Iterator[Path]:
 def _read(folder: Path) -> Run:
     stored = read_versioned(folder / SETTINGS, dict[str, Any], RUN_FORMAT)
     try:
-        current = _from_format_1(stored) if stored["format_version"] == 1 else stored
-        return Run(folder, msgspec.convert(current, RunSettings))
+        migrate = {1: _from_format_1, 2: _from_format_2}.get(stored["format_version"])
+        return Run(folder, msgspec.convert(migrate(stored) if migrate else stored, RunSettings))
     except (msgspec.ValidationError, KeyError, TypeError) as error:
         raise UserError(f"{folder / SETTINGS} is damaged: {error}.") from error
 
@@ -135,5 +135,10 @@ def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
         "stepped_tiles": True,
         "pooling": "top",
         "registers_views": False,
-        "allows_int8": False,
+        "rounding": "none",
     }
+
+
+def _from_format_2(stored: dict[str, Any]) -> dict[str, Any]:
+    """A run that was trained in int8 keeps the rounding that its threshold was chosen with."""
+    return stored | {"rounding": "7-bit" if stored["device"] == "cpu int8" else "evened"}

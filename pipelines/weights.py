@@ -1,6 +1,6 @@
 """A run's model.safetensors. The trunk is in it too, so using a run downloads nothing."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
@@ -45,10 +45,8 @@ class Loaded:
 
 def load_run(run: Run, device: str = "auto", precision: str = "auto") -> Loaded:
     settings, place = run.settings, open_device(device, precision)
-    trunk = empty_trunk(
-        TrunkChoice(settings.trunk, settings.taps, settings.stepped_tiles),
-        replace(place, int8=place.int8 and settings.allows_int8),
-    )
+    choice = TrunkChoice(settings.trunk, settings.taps, settings.stepped_tiles, settings.rounding)
+    trunk = empty_trunk(choice, place)
     weights = read_weights(run.folder / WEIGHTS)
     known, reach = weights.pop(_KNOWN, None), weights.pop(_REACH, None)
     try:

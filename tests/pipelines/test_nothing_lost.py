@@ -135,7 +135,7 @@ def test_a_moved_workspace_with_a_ruined_cache_trains_offline_and_leaves_its_sou
     assert [path.stat().st_mtime_ns for path in paths] == before
 
 
-@pytest.mark.parametrize("name", ["format-1", "format-2"])
+@pytest.mark.parametrize("name", ["format-1", "format-2", "format-3"])
 def test_what_a_release_stored_still_opens_and_gives_its_scores(name, tmp_path, monkeypatch):
     """Each archive was written by the release of its format. Never make one again."""
     zipfile.ZipFile(STORED / f"{name}.zip").extractall(tmp_path)
