@@ -15,3 +15,6 @@ class BadFileError(UserError):
     def __init__(self, problem: str, reason: str) -> None:
         super().__init__(reason)
         self.problem = problem
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self.problem, str(self))

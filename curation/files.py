@@ -17,6 +17,7 @@ import msgspec
 from curation.errors import InUseError, UserError
 
 _SAMPLES, _SAMPLE_BYTES = 8, 16384
+_DIGITS = re.compile("([0-9]+)")
 T = TypeVar("T")
 
 # Raw and HEIF files are listed too, so that they are reported and not passed over.
@@ -58,12 +59,13 @@ def list_folder(folder: Path, skip: Iterable[Path] = ()) -> Listing:
 
 
 def suffix(name: str) -> str:
-    return os.path.splitext(name)[1].lower()  # noqa: PTH122 (a Path costs too much for a season)
+    """From the last dot on. A Path, or splitext, costs too much for a season."""
+    return name[at:].lower() if (at := name.rfind(".")) > name.rfind("/") + 1 else ""
 
 
 def is_unicode(name: str) -> bool:
     """False for a file name that is not UTF-8, which JSON cannot hold."""
-    return not re.search("[\ud800-\udfff]", name)
+    return name.isascii() or not re.search("[\ud800-\udfff]", name)
 
 
 def spelt_out(text: str) -> str:
@@ -73,8 +75,9 @@ def spelt_out(text: str) -> str:
 
 def natural_order(name: str) -> tuple[list[str | int], str]:
     """A sort key that puts frame_9 before frame_10."""
-    parts = re.split(r"([0-9]+)", name)
-    return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
+    parts = _DIGITS.split(name)
+    parts[1::2] = map(int, parts[1::2])
+    return parts, name
 
 
 @lru_cache(maxsize=1024)  # the same few labels are compared once for each shape

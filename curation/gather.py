@@ -180,17 +180,20 @@ class _Gatherer:
         log += [Entry(paths[name], *reason) for name, reason in pairs.refused.items()]
         for image, name in pairs.contested.items():
             self.doubted[image] = f"{paths[name]} may be its label, but that is ambiguous"
-        for name, image in self.inventory.track(pairs.images.items(), "Shapes", len(pairs.images)):
+        jobs = {}
+        for name, image in pairs.images.items():
             path, candidate = paths[name], self.candidates.get(image)
             if candidate is None:
                 log.append(Entry(path, "missing_image", f"its image {image} cannot be used"))
-                continue
-            if annotator == SOLE_ANNOTATOR and candidate.drawings:
+            elif annotator == SOLE_ANNOTATOR and candidate.drawings:
                 log.append(Entry(path, "unused_label", "the annotators' votes decide this frame"))
-                continue
-            label, header = labels[name], candidate.header
-            key = digest([label, header.size_wh, header.orientation])
-            drawing = self.inventory.memo.get(key, Drawing, partial(draw, label, header))
+            else:
+                label, header = labels[name], candidate.header
+                jobs[name] = digest([label, header.size_wh, header.orientation]), (label, header)
+        drawings, _ = self.inventory.work_out(jobs, Drawing, draw, "Shapes")
+        for name, drawing in drawings.items():
+            path, image = paths[name], pairs.images[name]
+            candidate = self.candidates[image]
             candidate.drawings[annotator], candidate.label_files[annotator] = drawing, path
             log += [Entry(path, *note) for note in drawing.notes]
             if rule := pairs.rules.get(name):

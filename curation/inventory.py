@@ -1,18 +1,22 @@
 """The files of one import: which were found, what they hold, and why any is left out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
+
+import msgspec
 
 from curation.audit import SKIPPED, Entry
 from curation.errors import BadFileError
 from curation.files import Listing, is_unicode, stamp
 from curation.memo import Memo
-from curation.parallel import SMALL_READS, Track, attempt_each
+from curation.parallel import Track, attempt_many
 from curation.sources import Sources, is_image, is_label
 
 T = TypeVar("T")
+Job = tuple[str, tuple[object, ...]]  # its key in the memo, and its arguments
 
 
 @dataclass
@@ -57,15 +61,35 @@ class Inventory:
     ) -> tuple[dict[str, T], dict[str, BadFileError]]:
         """Read the files that the memo does not know. Those that cannot be read are logged."""
         prefix = f"{kind.__name__}:{self.sources.encoding}:{folder}"
-        keys = {name: f"{prefix}/{name}:{stamp(f'{folder}/{name}')}" for name in names}
-        found = {name: self.memo.recall(key, kind) for name, key in keys.items()}
+        paths = {name: f"{folder}/{name}" for name in names}
+        jobs = {name: (f"{prefix}/{name}:{stamp(path)}", (path,)) for name, path in paths.items()}
+        found, failed = self.work_out(jobs, kind, partial(_at_path, read), title)
+        for name, error in failed.items():
+            self.note(folder, name, error.problem, str(error))
+        return found, failed
+
+    def work_out(
+        self, jobs: Mapping[str, Job], kind: type[T], work: Callable[..., T], title: str
+    ) -> tuple[dict[str, T], dict[str, BadFileError]]:
+        """The answers and the failures, by name. Only what the memo does not know is done."""
+        found = {name: self.memo.recall(key, kind) for name, (key, _) in jobs.items()}
         unknown = [name for name, value in found.items() if value is None]
-        results = attempt_each(lambda name: read(Path(folder, name)), unknown, lot=SMALL_READS)
+        results = attempt_many(partial(_as_json, work), [jobs[name][1] for name in unknown])
         failed = {}
-        for name, result in self.track(results, title, len(unknown)):
+        for name, (_, result) in zip(
+            unknown, self.track(results, title, len(unknown)), strict=True
+        ):
             if isinstance(result, BadFileError):
-                self.note(folder, name, result.problem, str(result))
                 failed[name] = result
             else:
-                found[name] = self.memo.keep(keys[name], result)
+                found[name] = self.memo.keep_json(jobs[name][0], result, kind)
         return {name: value for name, value in found.items() if value is not None}, failed
+
+
+def _at_path(read: Callable[[Path], T], path: str) -> T:
+    return read(Path(path))
+
+
+def _as_json(work: Callable[..., object], arguments: tuple[object, ...]) -> bytes:
+    """As the memo stores it, which also passes between processes faster than a pickle."""
+    return msgspec.json.encode(work(*arguments))

@@ -40,6 +40,10 @@ class Memo:
         self._used[key] = Raw(msgspec.json.encode(value))
         return value
 
+    def keep_json(self, key: str, answer: bytes, kind: type[T]) -> T:
+        self._used[key] = Raw(answer)
+        return msgspec.json.decode(answer, type=kind)
+
     def get(self, key: str, kind: type[T], compute: Callable[[], T]) -> T:
         known = self.recall(key, kind)
         return self.keep(key, compute()) if known is None else known

@@ -1,12 +1,8 @@
 """The `curate` command."""
 
-import gc
-import logging
-import os
-import warnings
-
 from typer import Typer
 
+from curation.parallel import set_up_process
 from pipelines.commands import curating, modelling, overall
 from pipelines.console import run_politely
 
@@ -22,10 +18,5 @@ for part in (curating, modelling, overall):
 
 
 def main() -> None:
-    # What these libraries say about a damaged file is in our own log, with the file's name.
-    warnings.filterwarnings("ignore", module="PIL")
-    logging.getLogger("tifffile").disabled = True
-    os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
-    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
-    gc.set_threshold(100_000)  # a season is millions of small records, and none is a cycle
+    set_up_process()
     run_politely(app)
