@@ -101,6 +101,13 @@ class Category(Struct):
     supercategory: str = ""
 
 
+class CocoFrames(Struct):
+    """Reads as `Coco` does, in a fraction of the time, since it passes over the annotations."""
+
+    images: list[Frame] = []
+    removed: list[Frame] = []
+
+
 class Coco(Struct, kw_only=True):
     """`removed` are frames that have left the source folder, in case they return."""
 
@@ -112,9 +119,6 @@ class Coco(Struct, kw_only=True):
     images: list[Frame] = []
     annotations: list[Annotation] = []
     removed: list[Frame] = []
-
-    def known_names(self) -> list[str]:
-        return [frame.file_name for frame in self.images + self.removed]
 
     def annotations_by_frame(self) -> defaultdict[int, list[Annotation]]:
         found = defaultdict(list)

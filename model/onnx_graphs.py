@@ -96,7 +96,8 @@ def _session(graph: bytes, full_range: bool) -> Any:
     """Each calling thread computes too, so the pool needs only the cores that they leave."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = max(1, torch.get_num_threads() - MOST_CALLERS + 1)
-    # Without VNNI, the quickest kernel overflows on 8-bit weights. This then takes an exact one.
-    options.add_session_config_entry("session.x64quantprecision", str(int(full_range)))
+    if full_range and not any(map(torch.cpu.get_capabilities().get, ("avx_vnni", "avx512_vnni"))):
+        # There, x86's quickest kernel overflows on 8-bit weights. This one is slower, and exact.
+        options.add_session_config_entry("session.x64quantprecision", "1")
     options.log_severity_level = 4
     return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])

@@ -125,7 +125,8 @@ def _import(
     had_import = workspace.exists() and workspace.coco_file.exists()
     previous = workspace.coco if had_import else Coco()
     listings = settings.listings()
-    twins = twins_among([*previous.known_names(), *listings[settings.source].files])
+    known = [frame.file_name for frame in previous.images + previous.removed]
+    twins = twins_among(known + listings[settings.source].files)
     read_decisions(workspace.decisions_file, twins)  # a bad row should stop us before the long part
     for folder, listing in listings.items():
         if not any(is_image(name) or is_label(name) for name in listing.files):

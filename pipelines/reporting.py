@@ -45,7 +45,7 @@ def status(workspace: StrPath = defaults.WORKSPACE) -> Status:
         source_problem = "has changed since the import" if opened.source_has_changed() else ""
     except UserError as error:
         source_problem = f"cannot be read: {error}"
-    frames = opened.coco.images
+    frames = opened.frames.images
     flags = read_flags(opened.outliers_file) if opened.outliers_file.exists() else None
     open_flags = sum(is_open(flag, decisions[flag.file_name]) for flag in flags or [])
     split = opened.split_settings() if opened.split_file.exists() else None

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, TypeVar, cast
 
 from msgspec import Struct, field
 
-from curation.coco import Coco
+from curation.coco import Coco, CocoFrames
 from curation.decisions import Decisions, read_decisions, twins_among
 from curation.errors import UserError
 from curation.files import digest, lock, read_json, replacing, write_json
@@ -122,16 +122,23 @@ class Workspace:
 
     @cached_property
     def coco(self) -> Coco:
+        return self._read_coco(Coco)
+
+    @cached_property
+    def frames(self) -> CocoFrames:
+        return self._read_coco(CocoFrames)
+
+    def _read_coco(self, kind: type[T]) -> T:
         if not self.coco_file.exists():
             raise UserError(f"{self.coco_file} is missing. Run: {self.import_command()}")
-        return read_json(self.coco_file, Coco)
+        return read_json(self.coco_file, kind)
 
     def write_coco(self, path: Path, coco: Coco) -> None:
         write_json(path, coco.for_other_tools(self.embedded_folder), indent=False)
 
     @cached_property
     def twins(self) -> list[str]:
-        return twins_among(self.coco.known_names())
+        return twins_among(each.file_name for each in self.frames.images + self.frames.removed)
 
     def decisions(self) -> Decisions:
         return read_decisions(self.decisions_file, self.twins)
