@@ -1,4 +1,4 @@
-"""What tile borders and the trunk's precision do to a run's test frames.
+"""What tile borders do to a run's test frames.
 
 python benchmarks/seams.py WORKSPACE
 """
@@ -19,29 +19,16 @@ from pipelines.workspace import Workspace
 workspace = Workspace(sys.argv[1])
 run, corpus = find_run(workspace, None), open_corpus(workspace, untracked)
 examples = corpus.among(corpus.parts == "test")
+loaded = load_run(run)
+embedder = loaded.embedder(corpus.views.folder, corpus.views.second_folder)
 
 
-def heats(precision):
-    loaded = load_run(run, "cpu", precision)
-    embedder = loaded.embedder(corpus.views.folder, corpus.views.second_folder)
+def heat_of(example):
+    return embedder.heats(example.frame, embedder.whole(example.frame), [loaded.detector])[0]
 
-    def heat(example):
-        return embedder.heats(example.frame, embedder.whole(example.frame), [loaded.detector])[0]
-
-    return embedder, [each for _, each in embedder.each(heat, examples)]
-
-
-(embedder, fast), (_, exact) = heats("auto"), heats("float32")
-scores = np.array([[heat.max() for heat in own] for own in (fast, exact)])
-classes, verdicts = [each.anomalous for each in examples], scores >= run.settings.threshold
-print(f"AUROC: int8 {auroc(classes, scores[0]):.4f}, float32 {auroc(classes, scores[1]):.4f}")
-print(
-    f"mean score gap {np.abs(scores[0] - scores[1]).mean():.4f}; "
-    f"{(verdicts[0] != verdicts[1]).sum()} of {len(classes)} verdicts differ"
-)
 
 steps, tokens = {True: [], False: []}, {True: [], False: []}
-for example, heat in zip(examples, fast, strict=True):
+for example, heat in embedder.each(heat_of, examples):
     tiles = np.zeros(heat.shape, int)
     for section in embedder.sections(example.frame):
         for tile in cut(section.rows, section.columns, TILE):

@@ -2,56 +2,29 @@
 
 import tempfile
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, replace
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
-
-import numpy as np
 
 from curation.audit import SKIPPED, read_log
 from curation.errors import UserError
-from curation.files import natural_order, write_json
 from curation.parallel import Track, untracked
 from curation.sources import Unlabelled
-from curation.tables import write_table
-from curation.views import Views
-from model.metrics import Metrics
-from model.trainer import Step
 from pipelines import defaults, runs
-from pipelines.assessment import Assessment, Outcome, assess, units_of
+from pipelines.assessment import Outcome, assess
 from pipelines.bank import readable
 from pipelines.choices import Choices
-from pipelines.corpus import open_corpus, require_unchanged
+from pipelines.corpus import require_unchanged
+from pipelines.cross_validating import cross_validate
+from pipelines.evaluation import Evaluated, save_evaluation
 from pipelines.examples import Example, examples_of, registered
 from pipelines.import_rules import absolute
 from pipelines.importing import import_into
-from pipelines.model_report import write_report
 from pipelines.reviewing import screen
 from pipelines.seen import seen_by
 from pipelines.splitting import usable_frames, whereabouts
-from pipelines.team import Team
 from pipelines.token_cache import TokenCache
-from pipelines.trials import Trial
 from pipelines.weights import load_run, require_same_views
 from pipelines.workspace import Settings, StrPath, Workspace, as_list
-
-
-@dataclass(frozen=True)
-class Evaluated:
-    """`scores` are by file name, and so is `left_out`, which gives each frame's reason."""
-
-    workspace: Workspace
-    folder: Path
-    title: str
-    facts: list[str]
-    assessment: Assessment
-    by_fold: list[Metrics]
-    scores: dict[str, float]
-    left_out: dict[str, str]
-
-    @property
-    def metrics(self) -> Metrics:
-        return self.assessment.metrics
 
 
 def evaluate(
@@ -101,7 +74,7 @@ def evaluate(
         choices = Choices(
             device=device, precision=precision, cache_gb=cache_gb, **(inherited | given)
         )
-        return _cross_validate(opened, folds, choices, seed, track, report)
+        return cross_validate(opened, folds, choices, seed, track, report)
     if given:
         raise UserError(
             f"--{next(iter(given)).replace('_', '-')} is for training, so it needs --folds."
@@ -187,106 +160,5 @@ def _score_run(
         {each.example.frame.file_name: each.score for each in outcomes},
         left_out,
     )
-    _save(evaluated, [outcomes], embedder.views, [])
+    save_evaluation(evaluated, [outcomes], embedder.views, [])
     return evaluated
-
-
-def _cross_validate(
-    workspace: Workspace,
-    count: int,
-    choices: Choices,
-    seed: int,
-    track: Track,
-    report: Callable[[object], None],
-) -> Evaluated:
-    corpus, team = open_corpus(workspace, track), Team()
-    everything, by_region = np.ones(len(corpus.parts), bool), corpus.split.by_region
-    folds = corpus.grouped.folds(everything, count, seed)
-    recipe, start = choices.recipe(), choices.start()
-    trials = [
-        Trial(
-            recipe,
-            corpus.rebalanced(folds.training(fold), seed),
-            ~everything,
-            folds.numbers == fold,
-            seed,
-            start,
-        )
-        for fold in range(count)
-    ]
-    with team.sole_use(workspace.cache_folder):
-        fitter = choices.fitter(corpus, trials, team)
-        report(fitter.plan())
-        fitted = fitter.fit(choices.target_sensitivity, track)
-        by_fold = [units_of(each.test, by_region=by_region).measure() for each in fitted]
-        facts = [
-            f"Each fold was scored by a model of the {choices.preset} preset that never saw it. "
-            "Its threshold was chosen without it too, "
-            f"for a sensitivity of {choices.target_sensitivity:g}. Learning curves are fold 1's."
-        ]
-        if folds.cut:
-            facts.append(
-                "Groups were cut into runs, with a gap between them, so a model saw other parts of "
-                "the flights that it was scored on. That is a weaker test than whole flights."
-            )
-        if lacking := sum(each.auroc is None for each in by_fold):
-            facts.append(
-                f"{lacking} of the folds lack a class. The pooled figures still count their frames."
-            )
-        outcomes = sorted(
-            (each for fold in fitted for each in fold.test),
-            key=lambda each: natural_order(each.example.frame.file_name),
-        )
-        evaluated = Evaluated(
-            workspace,
-            team.once(lambda: runs.next_folder(workspace.evaluations_folder, f"{count}-folds")),
-            f"{count}-fold cross-validation on {len(outcomes):,} frames",
-            facts,
-            assess(outcomes, by_region=by_region),
-            by_fold,
-            {each.example.frame.file_name: each.score for each in outcomes},
-            {place.file_name: place.reason for place in corpus.places if place.split == "excluded"},
-        )
-        team.once(
-            lambda: _save(evaluated, [each.test for each in fitted], corpus.views, fitted[0].curves)
-        )
-        team.once(fitter.checkpoints.clear)
-    return evaluated
-
-
-def _save(
-    evaluated: Evaluated,
-    folds: Sequence[Sequence[Outcome]],
-    views: Views,
-    learning: Sequence[Sequence[Step]],
-) -> None:
-    rows: list[tuple[object, ...]] = [
-        (
-            each.example.frame.file_name,
-            each.example.anomalous,
-            each.example.group,
-            number,
-            each.score,
-            each.threshold,
-            "",
-        )
-        for number, outcomes in enumerate(folds, 1)
-        for each in outcomes
-    ]
-    rows += [(name, *[None] * 5, reason) for name, reason in evaluated.left_out.items()]
-    columns = ["file_name", "anomalous", "group", "fold", "score", "threshold", "left_out"]
-    outcomes = [each for own in folds for each in own]
-    with runs.new_folder(evaluated.folder) as draft:
-        write_json(
-            draft / runs.METRICS, asdict(evaluated.assessment) | {"by_fold": evaluated.by_fold}
-        )
-        write_table(draft / runs.FRAMES, columns, rows)
-        write_report(
-            draft / runs.REPORT,
-            evaluated.title,
-            evaluated.facts,
-            evaluated.assessment,
-            outcomes,
-            views,
-            learning,
-        )

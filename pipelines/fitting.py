@@ -78,8 +78,8 @@ class Fitter:
                 self._judges[index].append(key)
         scored = [corpus.examples[index] for index in self._judges]
         self._wishes = self._wished()
-        self._bank = Bank(self._wishes, scored, self.embedder, self._cache, corpus.split.seed)
-        banked = np.array([each.frame.id in self._bank.plan for each in corpus.examples])
+        self.bank = Bank(self._wishes, scored, self.embedder, self._cache, corpus.split.seed)
+        banked = np.array([each.frame.id in self.bank.plan for each in corpus.examples])
         if not all(
             can_learn(corpus, banked & (each.copies > 0)) for each in self._members.values()
         ):
@@ -93,13 +93,13 @@ class Fitter:
         scored = sum(
             len(self._judges[at]) * rows * columns for at, (rows, columns) in grids.items()
         )
-        lacking, examples = self._bank.lacking(), self._corpus.examples
+        lacking, examples = self.bank.lacking(), self._corpus.examples
         return Plan(
             device=str(self.embedder.trunk.device),
             processes=self._team.size,
             scale=self.embedder.sizing.scale,
             frames=len(self._wishes),
-            frames_in_bank=len(self._bank.plan),
+            frames_in_bank=len(self.bank.plan),
             sections_to_embed=len(lacking),
             cache_gb=sum(map(self._cache.size, self._cache.reserved.values())) / 1e9,
             members=len(self._members),
@@ -112,7 +112,7 @@ class Fitter:
         )
 
     def fit(self, target_sensitivity: float, track: Track) -> list[Fitted]:
-        self._frames = self._bank.fill(self._team, track)
+        self._frames = self.bank.fill(self._team, track)
         models, curves = self._train(track)
         for number in range(len(self._trials)):
             models[number, -1] = average([models[key] for key in self._members if key[0] == number])
@@ -232,7 +232,7 @@ class Fitter:
             id = example.frame.id
             if not self.checkpoints.get(f"frame-{id}"):
                 own = [detectors[key] for key in judges[id]]
-                heats = self.embedder.heats(example.frame, self._bank.whole(example), own)
+                heats = self.embedder.heats(example.frame, self.bank.whole(example), own)
                 self.checkpoints.put(f"frame-{id}", {"heats": np.stack(heats)})
 
         own = self._team.share(examples)

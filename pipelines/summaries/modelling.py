@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from model.metrics import Metrics
     from pipelines.assessment import Assessment
     from pipelines.cost import Plan
-    from pipelines.evaluating import Evaluated
+    from pipelines.evaluation import Evaluated
     from pipelines.pretraining import Pretrained
     from pipelines.studying import Studied
     from pipelines.training import Trained
