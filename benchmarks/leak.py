@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pipelines import evaluating
+from pipelines import cross_validating, evaluate
 from pipelines.console import track
 from pipelines.corpus import open_corpus
 
@@ -29,5 +29,5 @@ def shuffled(*arguments):
     return replace(corpus, grouped=grouped)
 
 
-evaluating.open_corpus = shuffled
-print(evaluating.evaluate(workspace, folds=folds, track=track).metrics)
+cross_validating.open_corpus = shuffled
+print(evaluate(workspace, folds=folds, track=track).metrics)

@@ -55,7 +55,7 @@ def build_dataset(
         dataset.add_sample_field(name, fo.ListField, subfield=fo.StringField)
     dataset.add_sample_field("heat_map", fo.EmbeddedDocumentField, embedded_doc_type=fo.Heatmap)
     dataset.add_samples(samples.values(), dynamic=True, progress=False)
-    dataset.info |= {"decisions_file": str(decisions_file.resolve()), "twins": list(twins)}
+    dataset.info = {"decisions_file": str(decisions_file.resolve()), "twins": list(twins)}
     _arrange(dataset, coco)
 
     dataset.save_view(TO_DO, dataset.match({"to_do": True}))

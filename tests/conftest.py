@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from unittest import mock
@@ -19,6 +20,7 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job's children ignore it
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ.pop("CURATE_WORKSPACE", None)
 

@@ -1,4 +1,3 @@
-import os
 import struct
 
 import cv2
@@ -59,7 +58,7 @@ def test_content_decides_and_not_the_name(tmp_path):
         tmp_path / "dji.jpg", QUARTERS, format="MPO", save_all=True, append_images=other
     )
     mpo.write_bytes(mpo.read_bytes() + b"trailing bytes")
-    odd = save_image(tmp_path / os.fsdecode(b"caf\xe9.jpg"), QUARTERS)
+    odd = save_image(tmp_path / "caf\udce9.jpg", QUARTERS)
     for path in (png, mpo, odd):
         assert difference(load_image(path), QUARTERS) < 4
 

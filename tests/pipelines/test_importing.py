@@ -1,5 +1,4 @@
 import json
-import os
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +26,19 @@ from tests.helpers import (
     save_pair,
     shape,
 )
+
+
+def test_processes_give_what_threads_do(source, tmp_path, monkeypatch):
+    save_flights(source, 2, 3)
+    save_pair(source, "cut").write_text('{"shapes": [')
+    save_pair(source, "odd", [shape(points=[[1, 1]])])
+    (source / "flight-0/frame_1.jpg").write_text("no picture")
+    threads = import_labelme(source, tmp_path / "threads", anomaly_labels=["weed"])
+    for name, value in {"WORTH_PROCESSES": 1, "PROCESS_LOT": 3, "CORES": 2}.items():
+        monkeypatch.setattr(f"curation.parallel.{name}", value)
+    processes = import_labelme(source, tmp_path / "processes", anomaly_labels=["weed"])
+    assert processes.workspace.coco == threads.workspace.coco
+    assert processes.log == threads.log and len(threads.log) == 5
 
 
 def test_pycocotools_scores_the_data_set_perfectly_against_itself(source, workspace):
@@ -65,7 +77,7 @@ def test_missing_pairs_and_bad_files_are_logged_and_the_rest_go_on(source, works
     save_pair(source, "cut").write_text('{"shapes": [')
     (source / "coco.json").write_text('{"images": [], "annotations": []}')
     (source / "._good.jpg").write_text("a resource fork")
-    save_image(source / os.fsdecode(b"caf\xe9.jpg"))
+    save_image(source / "caf\udce9.jpg")
     imported = import_labelme(source, workspace)
     assert frames_of(imported)["good.jpg"].description == "a calm day"
     log = {row["path"]: row for row in rows(workspace / "import-log.csv")}
@@ -170,7 +182,7 @@ def test_second_views_pair_by_path_and_share_one_stored_range(source, workspace,
     imported = import_labelme(source, workspace, second_view=second)
     assert problems_of(imported) == {
         ("c.jpg", "missing_second_view"),
-        (f"{second}/z.TIF", "missing_first_view"),
+        (f"{second.as_posix()}/z.TIF", "missing_first_view"),
     }
 
     tifffile.imwrite(second / "c.TIF", np.full((20, 30), 40000, np.uint16))

@@ -1,5 +1,7 @@
 import sys
 
+import pytest
+
 from pipelines import label, labelling
 from tests.helpers import classes_of, save_image, save_pair
 
@@ -14,6 +16,7 @@ for path in pathlib.Path(sys.argv[1]).rglob("*.jpg"):
 """
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="the stand-in is a script")
 def test_labelme_gets_the_frames_without_a_verdict_and_its_work_is_imported(
     source, workspace, tmp_path, monkeypatch
 ):

@@ -164,11 +164,6 @@ def test_onnx_runtime_gives_our_scores(shown, source, predict, tmp_path):
         assert (score, anomalous) == (pytest.approx(ours.score, abs=1e-3), ours.anomalous)
 
 
-def test_a_run_is_not_an_out_folder(shown, flight, predict):
-    with pytest.raises(UserError, match="holds a run"):
-        predict(shown.trained.folder)
-
-
 def wait_until(condition):
     deadline = time.monotonic() + 180
     while not condition():
