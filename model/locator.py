@@ -60,9 +60,8 @@ class _Locator:
         optimizer = torch.optim.AdamW(
             [self._hidden, self._output, self._bias], LEARNING_RATE, weight_decay=0.05
         )
-        for step, top in enumerate(
-            np.geomspace(MANY_TOKENS, FEW_TOKENS, STEPS).round().astype(int)
-        ):
+        tops = np.geomspace(MANY_TOKENS, FEW_TOKENS, STEPS).round().astype(int)
+        for step, top in enumerate(tops):
             optimizer.param_groups[0]["lr"] = LEARNING_RATE * min(1, 2 - 2 * step / STEPS)
             optimizer.zero_grad()
             for index in random.choice(len(anomalous), PAIRS, p=chances / chances.sum()):
@@ -104,9 +103,8 @@ class _Locator:
                 self._logits(section, dropout)[torch.from_numpy(section.targets == wanted)]
             )
         logits = torch.cat(found)
-        return logits.topk(min(top, len(logits)), dim=0).values.sum(dim=0) / max(
-            1, min(top, len(logits))
-        )
+        top = min(top, len(logits))
+        return logits.topk(top, dim=0).values.sum(dim=0) / max(1, top)
 
     def _logits(self, section: Section, dropout: Tensor | float = 1.0) -> Tensor:
         """(row, column, head)."""
@@ -114,16 +112,12 @@ class _Locator:
         weights = self._hidden * dropout
         with self._device.autocast(training=True):
             hidden = (tokens.float() @ weights).float() - (self._centre @ weights).float()
-        return (functional.gelu(hidden).unflatten(-1, (HEADS, WIDTH)) * self._output.T).sum(
-            dim=-1
-        ) + self._bias
+        by_head = functional.gelu(hidden).unflatten(-1, (HEADS, WIDTH))
+        return (by_head * self._output.T).sum(dim=-1) + self._bias
 
     def _look(self, frame: TrainingFrame) -> Tensor:
-        return (
-            torch.tensor(frame.looks[0][0].tokens().fine[::2, ::2, self._channels])
-            .float()
-            .mean(dim=(0, 1))
-        )
+        some = frame.looks[0][0].tokens().fine[::2, ::2, self._channels]
+        return torch.tensor(some).float().mean(dim=(0, 1))
 
     def _weights(self, inputs: int, outputs: int) -> Tensor:
         values = self._random.uniform(-1, 1, (inputs, outputs)) / inputs**0.5

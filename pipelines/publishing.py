@@ -125,9 +125,8 @@ def _about_frames(run: Run, findings: Sequence[Finding]) -> Iterator[str]:
 
 def _about_places(findings: Sequence[Finding], spots: Sequence[Spot]) -> Iterator[str]:
     seen = [each for spot in spots for each in spot.sightings]
-    if unplaced := sum(bool(each.regions) for each in findings) - len(
-        {each.frame for each in seen}
-    ):
+    flagged = sum(bool(each.regions) for each in findings)
+    if unplaced := flagged - len({each.frame for each in seen}):
         yield f"Not on the map, for lack of a GPS position: {count(unplaced, 'flagged frame')}."
     if cameras := sum(not each.projected for each in seen):
         yield (

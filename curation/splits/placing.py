@@ -78,7 +78,7 @@ def _place(where: Whereabouts, grouping: Grouping, request: Request, passed_over
     if request.by_region:
         weights[:] = (1, 1)  # each frame brings ground of both classes
     random, layout = np.random.default_rng(request.seed), grouping.layout
-    flights = grouping.groups or where.timed_flights or where.named_flights
+    flights = grouping.groups or where.flights
     named = matching(request.test_globs, where.names, flights)
     shares = _shares(bool(request.test_globs))
     if grouping.groups:
@@ -103,10 +103,9 @@ def _place(where: Whereabouts, grouping: Grouping, request: Request, passed_over
             for index in np.flatnonzero(parts == NOWHERE).tolist()
         }
         groups = [f"{grouping.method}-{part + 1}" if part != NOWHERE else "" for part in parts]
-        reasons = (
-            _copies(where, request.pictures, groups, np.where(pinned == parts, parts + 3, parts))
-            | reasons
-        )
+        # A frame that keeps its place outranks any that is new to one.
+        rank = np.where(pinned == parts, parts + len(PARTS), parts)
+        reasons = _copies(where, request.pictures, groups, rank) | reasons
         parts[list(reasons)] = NOWHERE
     _require_classes(where, parts, grouping, request)
     return Placing(grouping.method, groups, parts, reasons, "" if grouping.groups else passed_over)
