@@ -100,9 +100,9 @@ def rings_of(shape: Shape) -> list[Ring]:
 def mask_rings(mask: NDArray[Any], corner_xy: NDArray[Any]) -> list[Ring]:
     """Outline the set pixels exactly."""
     edges = np.diff(mask.astype(bool), axis=1, prepend=False, append=False)
-    rows, columns = np.nonzero(edges)
-    if len(rows) > 4 * MAX_POINTS:
+    if np.count_nonzero(edges) > 4 * MAX_POINTS:
         raise ShapeError(f"is a mask of more than {2 * MAX_POINTS:,} runs")
+    rows, columns = np.nonzero(edges)
     for side in (mask != 0, mask == 0) if len(rows) > 2 * MAX_MASK_PARTS else ():
         if cv2.connectedComponents(side.view(np.uint8), connectivity=4)[0] > MAX_MASK_PARTS + 1:
             raise ShapeError(f"is a mask of more than {MAX_MASK_PARTS:,} parts or holes")

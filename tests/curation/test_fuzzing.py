@@ -117,7 +117,8 @@ def written(tmp_path_factory):
 
 def check_drawing(label):
     drawing = draw(label, HEADER)
-    msgspec.json.encode(drawing)
+    for each in (label, drawing):  # as they pass between processes
+        msgspec.json.decode(msgspec.json.encode(each), type=type(each))
     for _, annotation in drawing.annotations:
         assert 0 < annotation.area <= 96 * 64
 
