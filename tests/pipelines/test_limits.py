@@ -15,6 +15,7 @@ from tests.helpers import as_base64, rows, save_label, save_pair, shape
 
 resource = pytest.importorskip("resource")
 CAP = 700 * 2**20
+PER_CORE = ("OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM", "MALLOC_ARENA_MAX")
 
 
 def capped(*words):
@@ -23,7 +24,7 @@ def capped(*words):
         command,
         capture_output=True,
         text=True,
-        env=os.environ | {"OPENBLAS_NUM_THREADS": "1", "MALLOC_ARENA_MAX": "2"},
+        env=os.environ | dict.fromkeys(PER_CORE, "1"),
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (CAP, CAP)),
     )
     assert "Traceback" not in done.stderr and done.returncode in (0, 1), done.stderr
