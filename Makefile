@@ -1,12 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
+LINKS := $(addprefix src/cropscout/,curation model pipelines)
 
 .PHONY: demo test setup
 
 demo: setup
 	$(BIN)/curate demo
 
-test: setup
+test: setup $(LINKS)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -14,6 +15,10 @@ test: setup
 	$(BIN)/pytest
 
 setup: .venv/.installed .venv/.mongod
+
+# mypy, import-linter and editors go by the folders, and not by `__path__`.
+$(LINKS):
+	ln -s ../../$(@F) $@
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "cropscout needs Python 3.11 or later: make PYTHON=python3.11")'

@@ -94,8 +94,8 @@ def small(folder, count):
     import numpy as np
     from PIL import Image
 
-    from curation.capture import write_capture
-    from curation.coco import Capture
+    from cropscout.curation.coco import Capture
+    from cropscout.curation.images.exif import write_capture
 
     random = np.random.default_rng(0)
     for number in range(count):

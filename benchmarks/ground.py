@@ -13,13 +13,13 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from curation.alignment import features_of
-from curation.camera import Poses, ground_offsets, poses_of
-from curation.coco import Frame
-from curation.images import load_image, read_header
-from curation.spots import EARTH, beyond
-from pipelines.findings import OutFolder
-from pipelines.locating import aligned_poses
+from cropscout.curation.coco import Frame
+from cropscout.curation.geo.alignment import features_of
+from cropscout.curation.geo.camera import Poses, ground_offsets, poses_of
+from cropscout.curation.geo.earth import EARTH, beyond
+from cropscout.curation.images.load import load_image, read_header
+from cropscout.pipelines.prediction.geolocate import aligned_poses
+from cropscout.pipelines.prediction.journal import OutFolder
 
 
 def landing(poses, index, points):

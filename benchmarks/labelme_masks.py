@@ -15,8 +15,8 @@ from labelme.utils import shapes_to_label
 from PIL import Image
 from pycocotools import mask as coco_mask
 
-from curation import geometry
-from curation.labelme import Shape
+from cropscout.curation.labels import geometry
+from cropscout.curation.labels.labelme import Shape
 
 SIZE, TRIALS = (320, 240), 300
 POINTS = {

@@ -1,4 +1,4 @@
-"""Cross-validation with frames dealt at random, to set beside `curate evaluate --folds`.
+"""Cross-validation with frames assigned at random, to set beside `curate evaluate --folds`.
 
     python benchmarks/leak.py WORKSPACE FOLDS
 
@@ -10,24 +10,25 @@ from dataclasses import replace
 
 import numpy as np
 
-from pipelines import cross_validating, evaluate
-from pipelines.console import track
-from pipelines.corpus import open_corpus
+from cropscout import evaluate
+from cropscout.pipelines.console import track
+from cropscout.pipelines.dataset.split_dataset import open_split
+from cropscout.pipelines.evaluation import cross_validate
 
 workspace, folds = sys.argv[1], int(sys.argv[2])
 
 
 def shuffled(*arguments):
-    corpus = open_corpus(*arguments)
-    groups = np.random.default_rng(0).permutation(len(corpus.parts)) % folds
+    dataset = open_split(*arguments)
+    groups = np.random.default_rng(0).permutation(len(dataset.parts)) % folds
     grouped = replace(
-        corpus.grouped,
+        dataset.grouped,
         groups=groups.astype(str).tolist(),
         method="table",
-        pictures=corpus.grouped.where.names,
+        duplicate_keys=dataset.grouped.frame_index.names,
     )
-    return replace(corpus, grouped=grouped)
+    return replace(dataset, grouped=grouped)
 
 
-cross_validating.open_corpus = shuffled
+cross_validate.open_split = shuffled
 print(evaluate(workspace, folds=folds, track=track).metrics)

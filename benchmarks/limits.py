@@ -2,14 +2,14 @@
 
 import os
 import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+
+from cropscout.curation.common.parallel import attempt_each
 
 
 def on_all_cores(work, items):
     start = time.perf_counter()
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        list(pool.map(work, items))
+    list(attempt_each(work, items, os.cpu_count()))
     return time.perf_counter() - start
 
 
@@ -24,14 +24,14 @@ def decoding_seconds(folder):
 
 
 def multiplying_seconds(run, frames):
-    """The trunk's products with its weights for 8192x4096 frames, at ONNX Runtime's int8 rate."""
+    """The backbone's weight products for 8192x4096 frames, at ONNX Runtime's int8 rate."""
     import numpy as np
     import torch
 
-    from model.onnx_graphs import int8_blocks
-    from model.tiling import token_grid
-    from pipelines.runs import find_run
-    from pipelines.workspace import Workspace
+    from cropscout.model.backbone.onnx import int8_blocks
+    from cropscout.model.tiling import token_grid
+    from cropscout.pipelines.store.runs import find_run
+    from cropscout.pipelines.store.workspace import Workspace
 
     tokens = 1.25 * np.prod(
         token_grid(8192, 4096, find_run(Workspace("."), run).settings.scale, 14)

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw
 
-import pipelines
+import cropscout
 
 original = Image.open(sys.argv[1])
 xmp, exif = original.info["xmp"], original.getexif()
@@ -32,7 +32,7 @@ for heading, x, y in [(0, 3500, 400), (45, 300, 1900), (135, 2900, 1500), (-100,
     turned = re.sub(rb'(GimbalYawDegree=")[^"]+', rb"\g<1>%+.1f" % heading, xmp)
     with tempfile.TemporaryDirectory() as scratch:
         picture.save(Path(scratch, "a.jpg"), exif=exif, xmp=turned, quality=93)
-        spot = pipelines.predict(scratch, Path(scratch, "out"), run=sys.argv[2]).spots[0]
+        spot = cropscout.predict(scratch, Path(scratch, "out"), run=sys.argv[2]).spots[0]
     right, ahead = (x - original.width / 2) * per_pixel, (original.height / 2 - y) * per_pixel
     cos, sin = math.cos(math.radians(heading)), math.sin(math.radians(heading))
     east = (spot.longitude - longitude) * 111_400 * math.cos(math.radians(latitude))

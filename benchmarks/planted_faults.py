@@ -16,7 +16,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-import pipelines
+import cropscout
 
 PER_FAULT = 12  # in each folder
 QUALITY = {"corrupt", "low_resolution", "odd_dimensions", "blurry", "dark", "bright"}
@@ -83,10 +83,10 @@ def plant(originals: list[Path], folder: Path, random: np.random.Generator) -> N
 
 def both_tools(folder: Path, peer: str) -> dict[str, dict[str, set[str]]]:
     workspace = folder.with_name("workspace")
-    pipelines.import_labelme(folder, workspace, unlabelled="normal")
+    cropscout.import_labelme(folder, workspace, unlabelled="normal")
     ours: dict[str, set[str]] = {}
-    for flag in pipelines.review_outliers(workspace, app=False).flags:
-        ours.setdefault(flag.file_name, set()).add(flag.flag)
+    for flag in cropscout.review_outliers(workspace, app=False).issues:
+        ours.setdefault(flag.file_name, set()).add(flag.kind)
     for path in folder.glob("cut-short_*"):  # one of these makes cleanvision stop with an error
         path.unlink()
     found = folder.with_name("found.json")

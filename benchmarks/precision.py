@@ -7,38 +7,39 @@ import sys
 
 import numpy as np
 
-from curation.parallel import untracked
-from model.detector import Detector, score_of
-from model.metrics import auroc
-from pipelines.choices import Choices
-from pipelines.corpus import open_corpus
-from pipelines.cross_validating import fold_trials
-from pipelines.embedding import Embedder
-from pipelines.team import Team
-from pipelines.trunks import open_device, pretrained_trunk
-from pipelines.workspace import Workspace
+from cropscout.curation.common.parallel import untracked
+from cropscout.model.detector import Detector, score_of
+from cropscout.model.metrics import auroc
+from cropscout.pipelines.dataset.split_dataset import open_split
+from cropscout.pipelines.evaluation.cross_validate import fold_trials
+from cropscout.pipelines.features.distributed import ProcessGroup
+from cropscout.pipelines.features.embedder import Embedder
+from cropscout.pipelines.features.load_backbone import open_device, pretrained_backbone
+from cropscout.pipelines.options.model import FitOptions
+from cropscout.pipelines.store.workspace import Workspace
+from cropscout.pipelines.training.fit import fit_trials
 
-corpus = open_corpus(Workspace(sys.argv[1]), untracked)
-choices = Choices(device="cpu", precision="float32")
-_, trials = fold_trials(corpus, choices, int(sys.argv[2]), seed=0)
-fitter = choices.fitter(corpus, trials, Team())
-trunk = pretrained_trunk(choices.trunk, open_device("cpu"))
-fast = Embedder(trunk, fitter.embedder.sizing, corpus.views)
+dataset = open_split(Workspace(sys.argv[1]), untracked)
+options = FitOptions(device="cpu", precision="float32")
+_, trials = fold_trials(dataset, options, int(sys.argv[2]), seed=0)
+plan, fitted_folds = fit_trials(dataset, trials, options, ProcessGroup())
+backbone = pretrained_backbone(options.trunk, open_device("cpu"))
+fast = Embedder(backbone, plan.embedder.sizing, dataset.views)
 
 
 def rescored(fitted):
     """A row for each test frame: its class, its threshold, and its score in each precision."""
-    detector = Detector(trunk, fitted.detector.mvvt)
+    detector = Detector(backbone, fitted.detector.mvvt)
 
     def row(outcome):
-        [heat] = fast.heats(outcome.example.frame, fitter.bank.whole(outcome.example), [detector])
+        [heat] = fast.heats(outcome.example.frame, plan.bank.whole(outcome.example), [detector])
         return outcome.example.anomalous, outcome.threshold, outcome.score, score_of(heat)
 
     return np.array([each for _, each in fast.each(row, fitted.test)])
 
 
-folds = {each.test[0].example.group: rescored(each) for each in fitter.fit(0.95, untracked)}
-fitter.checkpoints.clear()
+folds = {each.test[0].example.group: rescored(each) for each in fitted_folds}
+plan.checkpoints.clear()
 for name, rows in (folds | {"pooled": np.vstack(list(folds.values()))}).items():
     anomalous, threshold, exact, rounded = rows.T
     print(

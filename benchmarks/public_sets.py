@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from curation.files import write_json
+from cropscout.curation.common.files import write_json
 
 SOY_VIDEOS = ("GX010110", "GX010170", "GX010189", "GX010220", "GX010226", "GX010238")
 SOY_LABELS, SOY_SIDE = ("caruru_weed", "grassy_weed", "soy_plant"), 640

@@ -7,20 +7,20 @@ import sys
 
 import numpy as np
 
-from curation.parallel import untracked
-from model.metrics import auroc
-from model.targets import ANOMALOUS, NORMAL
-from model.tiling import TILE, cut
-from pipelines.corpus import open_corpus
-from pipelines.runs import find_run
-from pipelines.weights import load_run
-from pipelines.workspace import Workspace
+from cropscout.curation.common.parallel import untracked
+from cropscout.model.metrics import auroc
+from cropscout.model.targets import ANOMALOUS, NORMAL
+from cropscout.model.tiling import TILE, cut
+from cropscout.pipelines.dataset.split_dataset import open_split
+from cropscout.pipelines.features.load_run import load_run
+from cropscout.pipelines.store.runs import find_run
+from cropscout.pipelines.store.workspace import Workspace
 
 workspace = Workspace(sys.argv[1])
-run, corpus = find_run(workspace, None), open_corpus(workspace, untracked)
-examples = corpus.among(corpus.parts == "test")
+run, dataset = find_run(workspace, None), open_split(workspace, untracked)
+examples = dataset.among(dataset.parts == "test")
 loaded = load_run(run)
-embedder = loaded.embedder(corpus.views.folder, corpus.views.second_folder)
+embedder = loaded.embedder(dataset.views.folder, dataset.views.second_folder)
 
 
 def heat_of(example):

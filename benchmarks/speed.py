@@ -99,7 +99,7 @@ class Bench:
         words = "predict", folder, "--run", run, "--out", self.new()
         ours, start_up = curate("predict", *words), curate("again, with nothing to score", *words)
         limit = apart(limits.multiplying_seconds, run, PREDICTED_FRAMES)
-        print(f"predict: {peer / ours:.1f}x; the trunk's int8 products alone take {limit:.0f} s")
+        print(f"predict: {peer / ours:.1f}x; the backbone's int8 products alone take {limit:.0f} s")
         print(f"drones kept up with: {FRAME_SECONDS * PREDICTED_FRAMES / (ours - start_up):.1f}")
 
     def row_start(self):

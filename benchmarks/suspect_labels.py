@@ -2,7 +2,7 @@
 
     python benchmarks/suspect_labels.py workspace --seeds 1 2 3
 
-It works on a copy. Only the run's trunk and scale are used, so the true labels that the run was
+It works on a copy. Only the run's backbone and scale are used, so the true labels that the run was
 trained on play no part.
 """
 
@@ -13,9 +13,9 @@ from pathlib import Path
 
 import numpy as np
 
-import pipelines
-from curation.decisions import editing
-from pipelines.workspace import Workspace
+import cropscout
+from cropscout.curation.labels.decisions import editing
+from cropscout.pipelines.store.workspace import Workspace
 
 FLIPPED = 0.05
 
@@ -39,8 +39,8 @@ def main() -> None:
                     decisions.set(
                         frame.file_name, label="normal" if frame.anomalous else "anomalous"
                     )
-            flags = pipelines.review_outliers(copy.folder, app=False).flags
-            suspects = {flag.file_name for flag in flags if flag.flag == "suspect_label"}
+            issues = cropscout.review_outliers(copy.folder, app=False).issues
+            suspects = {issue.file_name for issue in issues if issue.kind == "suspect_label"}
         found = sum(frame.file_name in suspects for frame in flipped)
         print(
             f"seed {seed}: {found} of {len(flipped)} flips among {len(suspects)} suspects",

@@ -33,4 +33,4 @@ def timed(title, *command, until=""):
 
 
 def curate(title, *words, **options):
-    return timed(title, sys.executable, "-m", "pipelines", *words, **options)
+    return timed(title, sys.executable, "-m", "cropscout", *words, **options)

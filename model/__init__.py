@@ -1,1 +1,1 @@
-"""Arrays and tensors: the MVVT, its trunk, tiling, losses, metrics, trainer and detector."""
+"""Arrays and tensors: the MVVT, its backbone, tiling, losses, metrics, trainer and detector."""

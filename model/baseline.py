@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
-from model.device import Device
+from cropscout.model.device import Device
 
 BATCH = 16
 EPOCHS = 10
@@ -36,14 +36,14 @@ class Baseline:
     ) -> Iterator[float]:
         """Train in place on balanced, mirrored and turned batches; yield each step's loss."""
         random = np.random.default_rng(seed)
-        chances = 1 / np.bincount(anomalous)[anomalous.astype(int)]
+        probabilities = 1 / np.bincount(anomalous)[anomalous.astype(int)]
         convolutional = any(isinstance(each, nn.BatchNorm2d) for each in self._network.modules())
         rate = CONVOLUTION_RATE if convolutional else TRANSFORMER_RATE
         optimizer = torch.optim.AdamW(self._network.parameters(), weight_decay=WEIGHT_DECAY)
         schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, rate, steps + 2, pct_start=0.1)
         self._network.train()
         for _ in range(steps):
-            drawn = random.choice(len(pictures), BATCH, p=chances / chances.sum())
+            drawn = random.choice(len(pictures), BATCH, p=probabilities / probabilities.sum())
             mirrored = (pictures[index][:, :: random.choice([1, -1])] for index in drawn)
             logits = self._logits(
                 np.stack([np.rot90(each, int(random.integers(4))) for each in mirrored])

@@ -8,7 +8,7 @@ import torch
 
 @dataclass(frozen=True)
 class Device:
-    """`floats` is the type that products are computed in; with `int8`, the trunk's are not."""
+    """`floats` is the type that products are computed in; with `int8`, the backbone's are not."""
 
     kind: str
     floats: torch.dtype = torch.float32

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from sklearn.metrics import auc, precision_recall_curve, roc_auc_score, roc_curve
 
 FIGURES = ("sensitivity", "specificity", "accuracy", "precision", "f1", "auroc")
 RESAMPLES, _BINS = 1000, 500
@@ -31,6 +33,13 @@ class Metrics:
     confusion_matrix: Confusion
 
 
+class Curves(NamedTuple):
+    """Points as the threshold falls: false-alarm rate and sensitivity; recall and precision."""
+
+    roc: NDArray[np.float64]
+    precision_recall: NDArray[np.float64]
+
+
 def measure(anomalous: ArrayLike, scores: ArrayLike, threshold: ArrayLike) -> Metrics:
     """A frame is called anomalous when its score is at or above the threshold, or its own."""
     return _metrics(_outcomes(anomalous, scores, threshold), auroc(anomalous, scores))
@@ -55,11 +64,8 @@ def _metrics(outcomes: NDArray[np.intp], area: float | None) -> Metrics:
 
 
 def auroc(anomalous: ArrayLike, scores: ArrayLike) -> float | None:
-    """The chance that an anomalous frame outscores a normal one; a tie counts a half."""
-    truth, values = np.asarray(anomalous, dtype=bool), np.asarray(scores)
-    normal, positive = np.sort(values[~truth]), values[truth]
-    twice_beaten = normal.searchsorted(positive, "left") + normal.searchsorted(positive, "right")
-    return _ratio(float(twice_beaten.sum()) / 2, len(normal) * len(positive))
+    truth = np.asarray(anomalous, dtype=bool)
+    return float(roc_auc_score(truth, scores)) if truth.any() and not truth.all() else None
 
 
 def intervals(
@@ -78,11 +84,10 @@ def intervals(
         len(blocks), np.full(len(blocks), 1 / len(blocks)), RESAMPLES
     )
     found = []
-    for own, (normal, positive) in zip(
+    for own, binned in zip(
         draws @ outcomes, (draws @ counts.astype(float)).reshape(-1, 2, _BINS), strict=True
     ):
-        beaten = positive @ (normal.cumsum() - normal / 2)
-        found.append(_metrics(own, _ratio(beaten, normal.sum() * positive.sum())))
+        found.append(_metrics(own, _binned_auroc(binned)))
     bounds = {}
     for name in FIGURES:
         if values := [value for each in found if (value := getattr(each, name)) is not None]:
@@ -91,18 +96,23 @@ def intervals(
     return bounds
 
 
-def curves(anomalous: NDArray[np.bool_], scores: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Rows of false-alarm rate, sensitivity and precision, as the threshold falls."""
-    bins = _binned(scores)
-    false, true = (
-        np.bincount(bins[anomalous == side], minlength=_BINS)[::-1].cumsum() for side in (0, 1)
-    )
-    false, true = false[false + true > 0], true[false + true > 0]
-    return np.stack([false / max(1, false[-1]), true / max(1, true[-1]), true / (false + true)])
+def curves(anomalous: NDArray[np.bool_], scores: NDArray[np.float64]) -> Curves:
+    ranks = _binned(scores)
+    false_alarms, sensitivity, _ = roc_curve(anomalous, ranks)
+    precision, recall, _ = precision_recall_curve(anomalous, ranks)
+    return Curves(np.c_[false_alarms, sensitivity], np.c_[recall, precision][-2::-1])
+
+
+def _binned_auroc(counts: NDArray[np.float64]) -> float | None:
+    """`counts` is (class, bin). A thousand calls of `roc_auc_score` would take seconds."""
+    if not counts.any(axis=1).all():
+        return None
+    above = np.pad(counts[:, ::-1].cumsum(axis=1), ((0, 0), (1, 0)))
+    return float(auc(*above / above[:, -1:]))
 
 
 def _binned(scores: NDArray[np.float64]) -> NDArray[np.intp]:
-    """Millions of regions are counted by rank, in a few hundred steps."""
+    """Millions of tokens are counted by rank, in a few hundred steps."""
     return np.quantile(scores, np.linspace(0, 1, _BINS + 1)[1:-1]).searchsorted(scores)
 
 

@@ -1,4 +1,4 @@
-"""The Multi-View Vision Transformer (Eq. 1 and 9 to 13), on the tokens of a frozen trunk."""
+"""The Multi-View Vision Transformer (Eq. 1 and 9 to 13), on the tokens of a frozen backbone."""
 
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from model.attention import WindowAttention
-from model.tiling import TILE
+from cropscout.model.attention import WindowAttention
+from cropscout.model.tiling import TILE
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Layer(nn.Module):
         )
         self.mlp_norm = nn.LayerNorm(width)
         self.mlp = nn.Sequential(nn.Linear(width, hidden), nn.GELU(), nn.Linear(hidden, width))
-        if not architecture.class_token:  # a layer starts by passing the trunk's tokens on
+        if not architecture.class_token:  # a layer starts by passing the backbone's tokens on
             for last in (self.attention.attention.fc, self.mlp[-1]):
                 for parameter in last.parameters():
                     nn.init.zeros_(parameter)
@@ -69,11 +69,11 @@ class Layer(nn.Module):
 class MVVT(nn.Module):
     """Gives every token a logit for being anomalous."""
 
-    def __init__(self, trunk_width: int, architecture: Architecture) -> None:
+    def __init__(self, backbone_width: int, architecture: Architecture) -> None:
         super().__init__()
         self.architecture = architecture
         width = architecture.width
-        self.embeddings = nn.ModuleList(nn.Linear(trunk_width, width) for _ in range(2))  # Eq. 1
+        self.embeddings = nn.ModuleList(nn.Linear(backbone_width, width) for _ in range(2))  # Eq. 1
         if architecture.class_token:
             self.class_token = nn.Parameter(0.02 * torch.randn(2, 1, width))
             self.positions = nn.Parameter(0.02 * torch.randn(TILE, TILE, width))
@@ -82,7 +82,7 @@ class MVVT(nn.Module):
         self.head = nn.ModuleList([nn.LayerNorm(width), nn.Linear(width, architecture.outputs)])
 
     def features(self, fine: Tensor, coarse: Tensor) -> tuple[Tensor, Tensor | None]:
-        """Two (batch, row, column, trunk width) grids to (view, batch, row, column, width)."""
+        """Two (batch, row, column, backbone width) grids to (view, batch, row, column, width)."""
         first, second = self.embeddings[0](fine), self.embeddings[1](coarse)
         # Eq. 7 takes token j to be the same ground in both views.
         second = functional.interpolate(

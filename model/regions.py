@@ -5,7 +5,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from model.detector import SCORE_DIGITS, Heat
+from cropscout.model.detector import SCORE_DIGITS, Heat
 
 _CELLS = 5  # along a token's side. It is odd, so that a cell has the token's own value
 

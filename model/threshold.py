@@ -18,7 +18,7 @@ def choose_threshold(
 ) -> float:
     """A threshold that new anomalies pass at the target rate, with allowance for a small sample.
 
-    Regions of one shape are not independent, so for them that count is given.
+    Tokens of one shape are not independent, so for them that count is given.
     """
     truth = np.asarray(anomalous, dtype=bool)
     logits = logits_of(scores)

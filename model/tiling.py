@@ -51,16 +51,10 @@ def token_grid(width: int, height: int, scale: float, patch: int) -> tuple[int, 
     return rows, columns
 
 
-def cut(rows: int, columns: int, most: int, *, stepped: bool = False) -> list[Box]:
-    """A grid's sections, or a section's tiles, row by row, with sides of at most `most`.
-
-    `stepped` parts are whole instead of even, so the last steps back over its neighbour.
-    """
+def cut(rows: int, columns: int, most: int) -> list[Box]:
+    """A grid's sections, or a section's tiles, row by row, with sides of at most `most`."""
 
     def spans(length: int) -> list[tuple[int, int]]:
-        if stepped:
-            starts = (min(start, length - TILE) for start in range(0, length, most))
-            return [(start, min(most, length - start)) for start in starts]
         count = math.ceil(length / most)
         edges = (2 * (length // 2 * index // count) for index in range(count + 1))
         return [(start, end - start) for start, end in itertools.pairwise(edges)]
@@ -73,21 +67,6 @@ def cut(rows: int, columns: int, most: int, *, stepped: bool = False) -> list[Bo
 
 
 def stitch(boxes: Sequence[Box], parts: Sequence[Tensor]) -> Tensor:
-    """Undo `cut` for (row, column, ...) tensors. Where two overlap, they are averaged."""
-    lines = []
-    for (top, rows), line in itertools.groupby(
-        zip(boxes, parts, strict=True), lambda each: (each[0].top, each[0].rows)
-    ):
-        lines.append((top, rows, _join([(box.left, box.columns, part) for box, part in line], 1)))
-    return _join(lines, 0)
-
-
-def _join(spans: Sequence[tuple[int, int, Tensor]], axis: int) -> Tensor:
-    joined = [spans[0][2]]
-    for (before, length, _), (start, size, part) in itertools.pairwise(spans):
-        if shared := before + length - start:
-            kept, under = joined.pop().split([length - shared, shared], axis)
-            over, part = part.split([shared, size - shared], axis)
-            joined += [kept, (under + over) / 2]
-        joined.append(part)
-    return torch.cat(joined, axis)
+    """Undo `cut` for (row, column, ...) tensors."""
+    lines = itertools.groupby(zip(boxes, parts, strict=True), lambda each: each[0].top)
+    return torch.cat([torch.cat([part for _, part in line], 1) for _, line in lines])

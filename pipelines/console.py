@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import TextIO, TypeVar
 
-from curation.errors import UserError
+from cropscout.curation.common.errors import UserError
 
 T = TypeVar("T")
 LOG_SECONDS = 30  # between progress lines where there is no terminal to redraw
@@ -33,7 +33,7 @@ def track(items: Iterable[T], title: str, total: int) -> Iterable[T]:
     return _bar(items, title, total) if sys.stderr.isatty() else _lines(items, title, total)
 
 
-def run_politely(command: Callable[[], object]) -> None:
+def run_without_traceback(command: Callable[[], object]) -> None:
     try:
         command()
     except UserError as error:

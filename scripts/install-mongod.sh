@@ -4,7 +4,7 @@
 set -eu
 venv=$(cd "$1" && pwd)
 
-if "$venv/bin/python" -c 'from curation.database import find_mongod; find_mongod()' 2>/dev/null; then
+if "$venv/bin/python" -c 'from cropscout.curation.app.database import find_mongod; find_mongod()' 2>/dev/null; then
     exit 0
 fi
 

@@ -8,9 +8,9 @@ from unittest import mock
 import pytest
 from hypothesis import HealthCheck, settings
 
-import pipelines
-from curation.database import private_fiftyone
-from tests.helpers import SMALL_TRUNK
+import cropscout
+from cropscout.curation.app.database import private_fiftyone
+from tests.helpers import SMALL_BACKBONE
 
 settings.register_profile(
     "seeded",
@@ -40,7 +40,7 @@ def curate(tmp_path):
     """Runs the real command in the test's folder."""
 
     def run(*words, status=0):
-        command = [sys.executable, "-m", "pipelines", *map(str, words)]
+        command = [sys.executable, "-m", "cropscout", *map(str, words)]
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
         assert "Traceback" not in done.stderr, done.stderr
         assert done.returncode == status, done.stderr
@@ -51,8 +51,8 @@ def curate(tmp_path):
 
 @pytest.fixture(scope="session")
 def shown(tmp_path_factory):
-    """The demo, on a small trunk. Tests that change its workspace take `field`."""
-    return pipelines.demo(tmp_path_factory.mktemp("demo"), trunk=SMALL_TRUNK, steps=40)
+    """The demo, on a small backbone. Tests that change its workspace take `field`."""
+    return cropscout.demo(tmp_path_factory.mktemp("demo"), trunk=SMALL_BACKBONE, steps=40)
 
 
 @pytest.fixture

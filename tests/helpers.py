@@ -8,13 +8,14 @@ import json
 import zlib
 from datetime import datetime, timedelta
 
+import cv2
 import numpy as np
 from PIL import Image
 from pycocotools import mask as coco_mask
 
-from curation.coco import Capture, Frame
+from cropscout.curation.coco import Capture, Frame
 
-SMALL_TRUNK = "vit_tiny_patch16_224.augreg_in21k_ft_in1k"
+SMALL_BACKBONE = "vit_tiny_patch16_224.augreg_in21k_ft_in1k"
 
 
 def noise(seed, size=(96, 64)):
@@ -105,3 +106,17 @@ def lawnmower(name, lines=10, steps=16, east=0, start=0, **capture):
         )
         for number, (line, step) in enumerate(places)
     ]
+
+
+QUICK = {"trunk": SMALL_BACKBONE, "steps": 2}
+
+
+def ground(seed, size=(700, 500)):
+    return cv2.resize(
+        noise(seed, (size[0] // 10, size[1] // 10)), size, interpolation=cv2.INTER_CUBIC
+    )
+
+
+def contents(folder):
+    files = (path for path in folder.rglob("[!.]*") if path.is_file() and "cache" not in path.parts)
+    return {path.relative_to(folder): path.read_bytes() for path in files if path.suffix != ".png"}

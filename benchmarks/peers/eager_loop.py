@@ -7,14 +7,14 @@ import numpy as np
 import torch
 from PIL import Image
 
-from model.tiling import SECTION, TILE, cut, stitch, token_grid
-from pipelines.runs import find_run
-from pipelines.weights import load_run
-from pipelines.workspace import Workspace
+from cropscout.model.tiling import SECTION, TILE, cut, stitch, token_grid
+from cropscout.pipelines.features.load_run import load_run
+from cropscout.pipelines.store.runs import find_run
+from cropscout.pipelines.store.workspace import Workspace
 
 run = find_run(Workspace("."), sys.argv[1])
 detector = load_run(run, "cpu", "float32").detector
-trunk, patch = detector.trunk, detector.trunk.patch
+backbone, patch = detector.backbone, detector.backbone.patch
 
 
 def tokens(pictures):
@@ -22,8 +22,10 @@ def tokens(pictures):
     found = {}
     for shape in {each.shape for each in pictures}:
         own = [at for at, each in enumerate(pictures) if each.shape == shape]
-        batch = (torch.tensor(np.stack([pictures[at] for at in own])) - trunk.mean) / trunk.std
-        taps = trunk.network.forward_intermediates(
+        batch = (
+            torch.tensor(np.stack([pictures[at] for at in own])) - backbone.mean
+        ) / backbone.std
+        taps = backbone.network.forward_intermediates(
             batch.permute(0, 3, 1, 2), [8, 11], norm=True, intermediates_only=True
         )
         found |= zip(own, torch.cat(taps, 1).permute(0, 2, 3, 1), strict=True)

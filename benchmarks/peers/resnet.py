@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from PIL import Image
 
-from model.baseline import BATCH, EPOCHS, Baseline
-from model.device import fastest_on
-from model.metrics import auroc
+from cropscout.model.baseline import BATCH, EPOCHS, Baseline
+from cropscout.model.device import fastest_on
+from cropscout.model.metrics import auroc
 
 files = sorted(Path(sys.argv[1]).rglob("*.jpg"))
 shapes = [json.loads(path.with_suffix(".json").read_text())["shapes"] for path in files]

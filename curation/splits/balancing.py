@@ -1,11 +1,11 @@
 """How many copies of each training frame even out the classes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from curation.errors import UserError
+from cropscout.curation.common.errors import UserError
 
 BALANCES = ("over", "under", "both", "none")
 MIN_UNDERSAMPLED = 10  # frames of each class
@@ -17,8 +17,8 @@ MIN_NORMAL_SHARE = 0.1
 class Balance:
     """`ratio` is the rarer class's count over the commoner's, afterwards."""
 
-    how: str = "over"
-    ratio: float = 1.0
+    how: str
+    ratio: float
 
     def __post_init__(self) -> None:
         if self.how not in BALANCES:
@@ -28,12 +28,12 @@ class Balance:
                 "--ratio is the rarer class's count over the commoner's: above 0 and at most 1."
             )
 
-    def applied(self, *, by_region: bool) -> "Balance":
-        """By region, the normal ground lies inside the anomalous frames, so nothing is copied."""
-        return Balance("none") if by_region and self.how == "over" else self
+    def applied(self, *, by_token: bool) -> "Balance":
+        """By token, the normal ground lies inside the anomalous frames, so nothing is copied."""
+        return replace(self, how="none") if by_token and self.how == "over" else self
 
 
-def needs_regions(anomalous: Sequence[bool], drawn: Sequence[bool]) -> bool:
+def needs_token_metrics(anomalous: Sequence[bool], drawn: Sequence[bool]) -> bool:
     """Whether so few frames are normal that only the ground within frames can be told apart."""
     return anomalous.count(False) < MIN_NORMAL_SHARE * len(anomalous) and any(drawn)
 

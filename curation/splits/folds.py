@@ -7,11 +7,12 @@ from functools import cached_property
 
 import numpy as np
 
-from curation.errors import UserError
-from curation.splits.cutting import runs
-from curation.splits.dealing import deal
-from curation.splits.layouts import Indices, Layout, Mask
-from curation.splits.whereabouts import Whereabouts, members_by
+from cropscout.curation.common.errors import UserError
+from cropscout.curation.common.groups import Indices, Mask, members_by
+from cropscout.curation.splits.assign_groups import assign_groups
+from cropscout.curation.splits.footprints import Layout
+from cropscout.curation.splits.frame_index import FrameIndex
+from cropscout.curation.splits.spatial_cut import runs
 
 MIN_RUN = 5  # frames
 CUT_METHODS = ("ground", "sequence", "tiles")
@@ -32,17 +33,17 @@ class Folds:
 
 @dataclass(frozen=True)
 class Grouped:
-    """A split's frames, with what keeps them together. Duplicates share a `pictures` value."""
+    """A split's frames, with what keeps them together. Duplicates share their key."""
 
-    where: Whereabouts
+    frame_index: FrameIndex
     method: str
     groups: Sequence[str]
-    pictures: Sequence[str]
-    by_region: bool
+    duplicate_keys: Sequence[str]
+    by_token: bool
 
     def apart_from(self, held: Mask, among: Mask) -> Mask:
         """Those among these frames that may be trained on while the held ones are scored."""
-        others = among & ~held & ~np.isin(self._pictures, self._pictures[held])
+        others = among & ~held & ~np.isin(self._duplicate_numbers, self._duplicate_numbers[held])
         for layout in self._layouts:
             others &= ~layout.touching(others, held)
         return others
@@ -71,36 +72,38 @@ class Grouped:
                 f"{count} folds are too many for {among.sum():,} frames in "
                 f"{len(self.members(among))} groups: {len(pieces)} are possible."
             )
-        weights = np.eye(2)[self.where.anomalous.astype(int)] + self.by_region
+        weights = np.eye(2)[self.frame_index.anomalous.astype(int)] + self.by_token
         counts = np.array([weights[own].sum(axis=0) for own in pieces])
         shares, random = np.full(count, 1 / count), np.random.default_rng(seed)
-        dealt = (
+        assigned = (
             np.arange(count)
             if len(pieces) == count
-            else deal(counts, np.zeros((count, 2)), shares, random)
+            else assign_groups(counts, np.zeros((count, 2)), shares, random)
         )
         numbers = np.full(len(among), -1)
-        for own, fold in zip(pieces, dealt, strict=True):
+        for own, fold in zip(pieces, assigned, strict=True):
             numbers[own] = fold
 
         cut = len(pieces) > len(self.members(among)) or self.method in CUT_METHODS
         return Folds(numbers, cut, self)
 
     @cached_property
-    def _pictures(self) -> Indices:
-        return np.unique(self.pictures, return_inverse=True)[1]
+    def _duplicate_numbers(self) -> Indices:
+        return np.unique(self.duplicate_keys, return_inverse=True)[1]
 
     @cached_property
     def _layouts(self) -> list[Layout]:
-        where = self.where
+        frame_index = self.frame_index
         if self.method in CUT_METHODS:
             return [self._within]
         layouts = [self._within.apart_by(self.groups)]  # for groups that are cut into runs
-        if where.positioned and (self.method == "field" or where.timed_flights):
-            layouts.append(where.ground if self.method == "field" else where.ground_by_day)
+        if frame_index.positioned and (self.method == "field" or frame_index.timed_flights):
+            layouts.append(
+                frame_index.ground if self.method == "field" else frame_index.ground_by_day
+            )
         return layouts
 
     @property
     def _within(self) -> Layout:
-        by_ground = self.where.positioned and self.method not in ("sequence", "tiles")
-        return self.where.ground if by_ground else self.where.by_name
+        by_ground = self.frame_index.positioned and self.method not in ("sequence", "tiles")
+        return self.frame_index.ground if by_ground else self.frame_index.by_name

@@ -3,19 +3,19 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from curation.errors import UserError
-from curation.splits.chosen_groups import pattern_groups, table_groups
-from curation.splits.layouts import Layout
-from curation.splits.names import MIN_GROUPS, folder_flights
-from curation.splits.table import groups_file
-from curation.splits.whereabouts import MOST, Whereabouts
+from cropscout.curation.common.errors import UserError
+from cropscout.curation.splits.footprints import Layout
+from cropscout.curation.splits.frame_index import MIN_COVERAGE, FrameIndex
+from cropscout.curation.splits.path_hints import MIN_GROUPS, folder_flights
+from cropscout.curation.splits.table import groups_file
+from cropscout.curation.splits.user_groups import pattern_groups, table_groups
 
 METHODS = ("auto", "folder", "flight", "date", "field", "ground", "sequence")
 
 
 @dataclass(frozen=True)
 class Grouping:
-    """Whole `groups` are dealt; without any, the `layout` is cut.
+    """Whole `groups` are assigned; without any, the `layout` is cut.
 
     Either way, frames that touch in the layout do not end on two sides.
     """
@@ -25,72 +25,73 @@ class Grouping:
     layout: Layout | None = None
 
 
-def groupings(where: Whereabouts, how: str) -> Iterator[Grouping]:
-    if how in ("field", "ground") and not where.positioned:
+def groupings(frame_index: FrameIndex, how: str) -> Iterator[Grouping]:
+    if how in ("field", "ground") and not frame_index.positioned:
         raise UserError(
-            f"--group-by {how} needs a GPS position in {MOST:.0%} of the frames, and "
-            f"{where.ground.known.sum():,} of {len(where.frames):,} have one. Use auto."
+            f"--group-by {how} needs a GPS position in {MIN_COVERAGE:.0%} of the frames, and "
+            f"{frame_index.ground.known.sum():,} of {len(frame_index.frames):,} have one. Use auto."
         )
     match how:
         case "auto":
-            yield from _automatic(where)
+            yield from _automatic(frame_index)
         case "folder":
-            cards = not _enough(where.folders)
-            yield Grouping("folder", folder_flights(where.paths, cards=cards))
+            cards = not _enough(frame_index.folders)
+            yield Grouping("folder", folder_flights(frame_index.paths, cards=cards))
         case "flight":
-            timed = where.timed_flights
-            yield Grouping("flight", timed) if timed and _enough(timed) else _flights(where)
+            timed = frame_index.timed_flights
+            yield Grouping("flight", timed) if timed and _enough(timed) else _flights(frame_index)
         case "date":
-            if not where.timed_flights:
+            if not frame_index.timed_flights:
                 raise UserError(
-                    f"--group-by date needs a capture time in {MOST:.0%} of the frames."
+                    f"--group-by date needs a capture time in {MIN_COVERAGE:.0%} of the frames."
                 )
-            yield Grouping("date", where.days)
+            yield Grouping("date", frame_index.days)
         case "field":
-            yield _fields(where)
+            yield _fields(frame_index)
         case "ground":
-            yield Grouping("ground", layout=where.ground)
+            yield Grouping("ground", layout=frame_index.ground)
         case "sequence":
-            yield _by_name(where)
+            yield _by_name(frame_index)
         case _ if path := groups_file(how):
-            yield Grouping("table", table_groups(path, where.names))
+            yield Grouping("table", table_groups(path, frame_index.names))
         case _:
-            yield Grouping("pattern", pattern_groups(how, where.names, METHODS))
+            yield Grouping("pattern", pattern_groups(how, frame_index.names, METHODS))
 
 
-def _automatic(where: Whereabouts) -> Iterator[Grouping]:
-    flights = _flights(where)
-    if not where.positioned:
+def _automatic(frame_index: FrameIndex) -> Iterator[Grouping]:
+    flights = _flights(frame_index)
+    if not frame_index.positioned:
         yield flights
-        yield _by_name(where)
+        yield _by_name(frame_index)
         return
-    yield _fields(where)
+    yield _fields(frame_index)
     # Flights over the same ground on one day are neither a new field nor a new date.
-    days = where.joined_by_ground(flights.groups or [], same_day=True)
-    yield Grouping(flights.method, days, where.ground_by_day)
-    yield Grouping("ground", layout=where.ground)
+    days = frame_index.joined_by_ground(flights.groups or [], same_day=True)
+    yield Grouping(flights.method, days, frame_index.ground_by_day)
+    yield Grouping("ground", layout=frame_index.ground)
 
 
-def _flights(where: Whereabouts) -> Grouping:
-    if _enough(where.folders):
-        return Grouping("folder", where.folders)
-    if timed := where.timed_flights:
-        if len(set(timed)) >= len(set(where.folders)):
+def _flights(frame_index: FrameIndex) -> Grouping:
+    if _enough(frame_index.folders):
+        return Grouping("folder", frame_index.folders)
+    if timed := frame_index.timed_flights:
+        if len(set(timed)) >= len(set(frame_index.folders)):
             return Grouping("flight", timed)
-        return Grouping("folder", where.folders)
+        return Grouping("folder", frame_index.folders)
     return Grouping(
-        "folder" if where.named_flights == where.folders else "series", where.named_flights
+        "folder" if frame_index.named_flights == frame_index.folders else "series",
+        frame_index.named_flights,
     )
 
 
-def _fields(where: Whereabouts) -> Grouping:
-    fields = where.joined_by_ground(_flights(where).groups or [], same_day=False)
-    return Grouping("field", fields, where.ground)
+def _fields(frame_index: FrameIndex) -> Grouping:
+    fields = frame_index.joined_by_ground(_flights(frame_index).groups or [], same_day=False)
+    return Grouping("field", fields, frame_index.ground)
 
 
-def _by_name(where: Whereabouts) -> Grouping:
-    tiled = all(places is not None for places in where.grids)
-    return Grouping("tiles" if tiled else "sequence", layout=where.by_name)
+def _by_name(frame_index: FrameIndex) -> Grouping:
+    tiled = all(places is not None for places in frame_index.grids)
+    return Grouping("tiles" if tiled else "sequence", layout=frame_index.by_name)
 
 
 def _enough(groups: Sequence[str]) -> bool:

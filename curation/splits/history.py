@@ -1,4 +1,4 @@
-"""The part that each frame has had since the last new deal, whatever its name is by now."""
+"""The part that each frame has had since the last reshuffle, whatever its name is by now."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -6,23 +6,18 @@ from pathlib import Path
 
 import numpy as np
 
-from curation.coco import Coco, Frame
-from curation.files import read_json
-from curation.splits.layouts import Indices
-from curation.splits.placing import NOWHERE
-from curation.splits.table import PARTS
+from cropscout.curation.coco import Frame
+from cropscout.curation.common.files import read_json
+from cropscout.curation.common.groups import Indices
+from cropscout.curation.splits.assign import UNASSIGNED
+from cropscout.curation.splits.table import PARTS
 
 HISTORY = "history.json"
 History = dict[str, str]  # a frame's fingerprint and id, and its part
 
 
 def read_history(folder: Path) -> History:
-    """Without that file, the parts' own COCO files still hold the last split."""
-    if (folder / HISTORY).exists():
-        return read_json(folder / HISTORY, History)
-    files = {part: folder / f"{part}.json" for part in PARTS}
-    found = {part: read_json(path, Coco) for part, path in files.items() if path.exists()}
-    return {_key(frame): part for part, coco in found.items() for frame in coco.images}
+    return read_json(folder / HISTORY, History) if (folder / HISTORY).exists() else {}
 
 
 def earlier_parts(history: History, frames: Sequence[Frame]) -> Indices:
@@ -34,7 +29,7 @@ def earlier_parts(history: History, frames: Sequence[Frame]) -> Indices:
         or (repeats[frame.fingerprint] == 1 and by_content.get(frame.fingerprint))
         for frame in frames
     )
-    return np.array([PARTS.index(part) if part in PARTS else NOWHERE for part in parts])
+    return np.array([PARTS.index(part) if part in PARTS else UNASSIGNED for part in parts])
 
 
 def extended(history: History, frames: Sequence[Frame], parts: Indices) -> History:
@@ -42,7 +37,7 @@ def extended(history: History, frames: Sequence[Frame], parts: Indices) -> Histo
     now = {
         _key(frame): PARTS[part]
         for frame, part in zip(frames, parts, strict=True)
-        if part != NOWHERE
+        if part != UNASSIGNED
     }
     return dict(sorted((history | now).items()))
 

@@ -3,8 +3,8 @@
 import numpy as np
 from msgspec import Struct
 
-from curation.splits.placing import NOWHERE, TEST, TRAIN, VAL, Placing
-from curation.splits.whereabouts import Whereabouts
+from cropscout.curation.splits.assign import TEST, TRAIN, UNASSIGNED, VAL, Assignment
+from cropscout.curation.splits.frame_index import FrameIndex
 
 
 class Overlap(Struct):
@@ -20,22 +20,24 @@ class Overlap(Struct):
     assumed: int
 
 
-def check_overlap(where: Whereabouts, placing: Placing) -> Overlap:
-    parts, poses, known = placing.parts, where.poses, where.ground.known
-    seen = where.ground.touching(parts > TRAIN, parts == TRAIN)
-    tested, days = seen & (parts == TEST), np.array(where.days)
-    new_day = bool(where.timed_flights) and set(days[parts == TEST]).isdisjoint(
+def check_overlap(frame_index: FrameIndex, assignment: Assignment) -> Overlap:
+    parts, poses, known = assignment.parts, frame_index.poses, frame_index.ground.known
+    seen = frame_index.ground.touching(parts > TRAIN, parts == TRAIN)
+    tested, days = seen & (parts == TEST), np.array(frame_index.days)
+    new_day = bool(frame_index.timed_flights) and set(days[parts == TEST]).isdisjoint(
         days[parts == TRAIN]
     )
     if tested.any():
-        question = "seen" if where.ground_by_day.touching(tested, parts == TRAIN).any() else "date"
-    elif where.positioned:
-        question = "ground" if placing.method in ("ground", "sequence", "tiles") else "field"
+        question = (
+            "seen" if frame_index.ground_by_day.touching(tested, parts == TRAIN).any() else "date"
+        )
+    elif frame_index.positioned:
+        question = "ground" if assignment.method in ("ground", "sequence", "tiles") else "field"
     elif new_day:
         question = "day"
     else:
-        question = "part" if placing.method in ("sequence", "tiles") else "flight"
+        question = "part" if assignment.method in ("sequence", "tiles") else "flight"
     guessed = np.isnan(poses.height_above_ground + poses.field_of_view + poses.heading)
-    used = parts != NOWHERE
+    used = parts != UNASSIGNED
     counted = seen & (parts == VAL), tested, used & ~known, used & known & guessed
     return Overlap(question, *(int(mask.sum()) for mask in counted))

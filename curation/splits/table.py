@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from curation.tables import read_table, write_table
+from cropscout.curation.common.tables import read_table, write_table
 
 PARTS = ("train", "val", "test")
 SHARES = (0.7, 0.15, 0.15)
@@ -20,7 +20,7 @@ QUESTIONS = {
 }
 
 
-class Place(NamedTuple):
+class SplitRow(NamedTuple):
     file_name: str
     anomalous: bool | None
     group: str
@@ -34,13 +34,13 @@ def groups_file(group_by: str) -> Path | None:
     return Path(group_by).expanduser() if group_by.lower().endswith((".csv", ".tsv")) else None
 
 
-def write_places(path: Path, places: Iterable[Place]) -> None:
-    write_table(path, Place._fields, places)
+def write_split_rows(path: Path, rows: Iterable[SplitRow]) -> None:
+    write_table(path, SplitRow._fields, rows)
 
 
-def read_places(path: Path) -> list[Place]:
+def read_split_rows(path: Path) -> list[SplitRow]:
     return [
-        Place(
+        SplitRow(
             row["file_name"],
             {"true": True, "false": False}.get(row["anomalous"]),
             row["group"],
@@ -48,5 +48,5 @@ def read_places(path: Path) -> list[Place]:
             int(row["copies"]),
             row["reason"],
         )
-        for row in read_table(path, Place._fields).rows.values()
+        for row in read_table(path, SplitRow._fields).rows.values()
     ]

@@ -11,13 +11,15 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from curation import coco_input, labelme, subtitles, tables
-from curation.capture import read_capture
-from curation.decisions import read_decisions
-from curation.drawing import draw
-from curation.errors import UserError
-from curation.images import Header
-from curation.orientations import UPRIGHT
+from cropscout.curation.common import tables
+from cropscout.curation.common.errors import UserError
+from cropscout.curation.images import dji_srt, embedded
+from cropscout.curation.images.exif import read_capture
+from cropscout.curation.images.load import Header
+from cropscout.curation.images.orientations import UPRIGHT
+from cropscout.curation.labels import coco_reader, labelme
+from cropscout.curation.labels.annotations import draw
+from cropscout.curation.labels.decisions import read_decisions
 from tests.helpers import as_base64, shape
 
 fuzzed = settings(max_examples=int(os.getenv("FUZZ_EXAMPLES", "150")))
@@ -134,7 +136,7 @@ def test_labelme(written, data):
 @given(changed_json(COCO))
 def test_coco(written, data):
     with suppress(UserError):
-        for label in coco_input.read_coco(written(data), "coco")[0].values():
+        for label in coco_reader.read_coco(written(data), "coco")[0].values():
             check_drawing(label)
 
 
@@ -151,7 +153,7 @@ def test_xmp(data):
 @given(changed_bytes(SRT), st.floats(0, 1e5))
 def test_subtitles(written, data, seconds):
     with suppress(UserError):
-        assert abs(subtitles.Telemetry(written(data)).at(seconds).latitude or 0) <= 90
+        assert abs(dji_srt.Telemetry(written(data)).at(seconds).latitude or 0) <= 90
 
 
 @fuzzed
@@ -164,10 +166,10 @@ def test_decisions(written, data):
 @pytest.mark.parametrize(
     ("read", "megabytes"),
     [
-        (labelme.read_label_file, labelme.MAX_MEGABYTES),
+        (labelme.read_label_file, embedded.MAX_MEGABYTES),
         (labelme.read_label_file, labelme.MAX_SHAPE_MEGABYTES),
-        (lambda path: coco_input.read_coco(path, "coco"), coco_input.MAX_MEGABYTES),
-        (subtitles.Telemetry, subtitles.MAX_MEGABYTES),
+        (lambda path: coco_reader.read_coco(path, "coco"), coco_reader.MAX_MEGABYTES),
+        (dji_srt.Telemetry, dji_srt.MAX_MEGABYTES),
         (read_decisions, tables.MAX_MEGABYTES),
     ],
 )
@@ -178,7 +180,7 @@ def test_a_file_past_its_limit_is_refused(written, read, megabytes):
 
 
 @pytest.mark.parametrize(
-    "read", [labelme.read_label_file, lambda path: coco_input.read_coco(path, "")]
+    "read", [labelme.read_label_file, lambda path: coco_reader.read_coco(path, "")]
 )
 def test_endless_nesting_is_refused(written, read):
     with pytest.raises(UserError, match="recursion"):

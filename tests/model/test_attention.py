@@ -4,7 +4,7 @@ import math
 import pytest
 import torch
 
-from model.attention import MultiViewAttention, WindowAttention
+from cropscout.model.attention import MultiViewAttention, WindowAttention
 
 
 @pytest.fixture(autouse=True)

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from scipy import special
 from sklearn import metrics as sklearn
 
-from model.metrics import curves, intervals, measure
-from model.threshold import choose_threshold
+from cropscout.model.metrics import curves, intervals, measure
+from cropscout.model.threshold import choose_threshold
 
 scores = st.integers(0, 10).map(lambda tenths: tenths / 10)  # so that there are ties
 
@@ -62,6 +62,6 @@ def test_intervals_widen_when_whole_groups_differ():
 def test_the_roc_curve_has_the_aurocs_area():
     truth = np.arange(3000) % 3 == 0
     scores = np.random.default_rng(0).normal(truth)
-    alarms, found, _ = curves(truth, scores)
+    alarms, found = curves(truth, scores).roc.T
     area = sklearn.roc_auc_score(truth, scores)
     assert np.trapezoid(found, alarms) == pytest.approx(area, abs=0.002)

@@ -4,8 +4,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from model.targets import ANOMALOUS, NORMAL, UNSCORED, token_targets
-from model.tiling import SECTION, TILE, choose_scale, cut, stitch, token_grid
+from cropscout.model.targets import ANOMALOUS, NORMAL, UNSCORED, token_targets
+from cropscout.model.tiling import SECTION, TILE, choose_scale, cut, stitch, token_grid
 
 
 @given(st.integers(1, 3000), st.integers(1, 3000), st.sampled_from([0.25, 0.7071, 1]))
@@ -21,10 +21,10 @@ def test_tiles_cover_every_token_of_any_frame_once(width, height, scale):
     assert (covered == 1).all()
 
 
-@given(st.integers(8, 60), st.integers(8, 60), st.sampled_from([TILE, SECTION]), st.booleans())
-def test_stitching_undoes_cutting(rows, columns, most, stepped):
+@given(st.integers(8, 60), st.integers(8, 60), st.sampled_from([TILE, SECTION]))
+def test_stitching_undoes_cutting(rows, columns, most):
     grid = torch.arange(4.0 * rows * columns).view(2 * rows, 2 * columns)
-    boxes = cut(*grid.shape, most, stepped=stepped)
+    boxes = cut(*grid.shape, most)
     assert stitch(boxes, [grid[box.slices()] for box in boxes]).equal(grid)
 
 

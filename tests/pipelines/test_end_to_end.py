@@ -5,13 +5,14 @@ import cv2
 import pytest
 from sklearn.metrics import roc_auc_score
 
-import pipelines
-from curation.suspects import heat_map_file
-from model.threshold import choose_threshold
-from model.trunk import Trunk
-from pipelines import UserError, cross_check
-from pipelines.workspace import Workspace
-from tests.helpers import SMALL_TRUNK, painted, rows, save_flights, save_image
+import cropscout
+from cropscout import UserError
+from cropscout.curation.screening.suspects import heat_map_file
+from cropscout.model.backbone.embedding import Backbone
+from cropscout.model.threshold import choose_threshold
+from cropscout.pipelines.review import suspect_labels
+from cropscout.pipelines.store.workspace import Workspace
+from tests.helpers import SMALL_BACKBONE, painted, rows, save_flights, save_image
 
 
 def test_the_demo_finds_its_planted_faults_and_its_weeds(shown):
@@ -53,7 +54,7 @@ def test_a_run_copied_alone_repeats_its_scores_and_accounts_for_bad_files(shown,
     data = (shown.trained.workspace.folder.parent / "survey" / name).read_bytes()
     for file, content in (("same.jpg", data), ("cut.jpg", data[:9000]), ("empty.jpg", b"")):
         (frames / file).write_bytes(content)
-    predicted = pipelines.predict(frames, tmp_path / "out", tmp_path / "no-workspace", run=run)
+    predicted = cropscout.predict(frames, tmp_path / "out", tmp_path / "no-workspace", run=run)
     table = {row["file_name"]: row for row in rows(predicted.file)}
     assert float(table["same.jpg"]["score"]) == pytest.approx(score, abs=1e-4)
     assert table["'=tiny.png"]["score"]
@@ -62,26 +63,33 @@ def test_a_run_copied_alone_repeats_its_scores_and_accounts_for_bad_files(shown,
     )
 
 
-def test_training_again_needs_no_trunk_pass_repeats_itself_and_keeps_old_runs(field, monkeypatch):
-    monkeypatch.setattr(Trunk, "embed", None)
+def test_training_again_needs_no_backbone_pass_repeats_itself_and_keeps_old_runs(
+    field, monkeypatch
+):
+    monkeypatch.setattr(Backbone, "embed", None)
     folder = field
-    first, second = (pipelines.train(folder, trunk=SMALL_TRUNK, steps=2) for _ in range(2))
+    first, second = (cropscout.train(folder, trunk=SMALL_BACKBONE, steps=2) for _ in range(2))
     assert first.scores == second.scores
-    assert [run.name for run in pipelines.status(folder).runs] == ["run-1", "run-2", "run-3"]
+    assert [run.name for run in cropscout.status(folder).runs] == ["run-1", "run-2", "run-3"]
     with pytest.raises(UserError, match="exists"):
-        pipelines.train(folder, name="run-1")
+        cropscout.train(folder, name="run-1")
 
 
 def test_a_second_view_reaches_the_score_and_is_then_required(source, workspace, tmp_path):
     save_flights(source, flights=3, frames=2)
     second = save_flights(tmp_path / "second", flights=3, frames=2)
-    pipelines.run(
-        source, workspace, anomaly_labels=["weed"], second_view=second, trunk=SMALL_TRUNK, steps=2
+    cropscout.run(
+        source,
+        workspace,
+        anomaly_labels=["weed"],
+        second_view=second,
+        trunk=SMALL_BACKBONE,
+        steps=2,
     )
     with pytest.raises(UserError, match="--second-view"):
-        pipelines.predict(source / "flight-0", tmp_path / "out", workspace)
+        cropscout.predict(source / "flight-0", tmp_path / "out", workspace)
     one, other = (
-        pipelines.predict(
+        cropscout.predict(
             source / "flight-0", tmp_path / "out", workspace, second_view=second / name
         )
         for name in ("flight-0", "flight-1")
@@ -90,20 +98,20 @@ def test_a_second_view_reaches_the_score_and_is_then_required(source, workspace,
 
     for path in source.rglob("*.json"):
         path.unlink()
-    pipelines.predict(source, out := tmp_path / "all", workspace, second_view=second, labelme=True)
-    drafts = pipelines.import_labelme(
+    cropscout.predict(source, out := tmp_path / "all", workspace, second_view=second, labelme=True)
+    drafts = cropscout.import_labelme(
         out / "drafts", tmp_path / "next", second_view=out / "drafts-second-view"
     )
     assert [bool(each.second_view) for each in drafts.workspace.coco.images] == [True] * 6
 
 
 def test_flipped_labels_head_the_suspects_with_a_heat_map_on_the_weed(field, monkeypatch):
-    monkeypatch.setattr(cross_check, "MORE_STEPS", 1)
+    monkeypatch.setattr(suspect_labels, "MORE_STEPS", 1)
     copy = Workspace(field)
     weedy, clean = "flight-2/frame_04.jpg", "flight-4/frame_02.jpg"
     copy.decisions_file.write_text(f"file_name,decision,label\n{weedy},,normal\n{clean},,anomalous")
-    flags = pipelines.review_outliers(copy.folder, app=False).flags
-    assert set([flag.file_name for flag in flags if flag.flag == "suspect_label"][:2]) == {
+    issues = cropscout.review_outliers(copy.folder, app=False).issues
+    assert set([issue.file_name for issue in issues if issue.kind == "suspect_label"][:2]) == {
         weedy,
         clean,
     }
@@ -116,5 +124,5 @@ def test_flipped_labels_head_the_suspects_with_a_heat_map_on_the_weed(field, mon
     inside = painted(weeds, frame.size_wh)
     assert heat[inside].mean() > 5 * heat[~inside].mean()
 
-    monkeypatch.setattr(cross_check, "cross_check", None)  # once for each run is enough
-    assert pipelines.review_outliers(copy.folder, app=False).flags == flags
+    monkeypatch.setattr(suspect_labels, "cross_check", None)  # once for each run is enough
+    assert cropscout.review_outliers(copy.folder, app=False).issues == issues

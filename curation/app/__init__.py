@@ -1,0 +1,1 @@
+"""The FiftyOne App: its private database, its data sets, and saving what people decide."""

@@ -1,0 +1,1 @@
+"""Plumbing that knows nothing of frames: files, tables, threads, errors and wording."""

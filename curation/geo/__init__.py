@@ -1,0 +1,1 @@
+"""From a pixel to the ground: cameras, alignment, spots and map files."""

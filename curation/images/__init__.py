@@ -1,0 +1,1 @@
+"""Pixels and their metadata: decoding, EXIF, video, second views and overlays."""

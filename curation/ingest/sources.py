@@ -1,0 +1,47 @@
+"""Where a workspace's files come from, and the rules that they are read by."""
+
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from cropscout.curation.common.files import (
+    Listing,
+    digest,
+    is_image,
+    is_label,
+    list_folder,
+    stamp,
+    stamps_digest,
+)
+
+Unlabelled = Literal["skip", "normal"]
+
+
+class Sources(Struct, kw_only=True):
+    """Paths are absolute. With `coco_files`, the labels come from those and not from LabelMe."""
+
+    source: str
+    second_view: str | None = None
+    annotators: list[str] = []
+    coco_files: list[str] = []
+    anomaly_labels: list[str] = []
+    known_anomaly_labels: list[str] = []  # those of them that other frames have borne out
+    unlabelled: Unlabelled = "skip"
+    encoding: str | None = None
+
+    def folders(self) -> list[str]:
+        return list(dict.fromkeys(filter(None, [self.source, self.second_view, *self.annotators])))
+
+    def listings(self) -> dict[str, Listing]:
+        """A folder that lies inside another, such as an annotator's, is listed only as itself."""
+        folders = [Path(folder) for folder in self.folders()]
+        return {str(folder): list_folder(folder, skip=folders) for folder in folders}
+
+    def state(self, listings: dict[str, Listing]) -> str:
+        """Changes whenever an image or label file is added, changed or removed."""
+        stamps = [stamp(path) for path in self.coco_files]
+        for folder, listing in listings.items():
+            relevant = (name for name in listing.files if is_image(name) or is_label(name))
+            stamps.append(stamps_digest(Path(folder), relevant))
+        return digest(stamps)

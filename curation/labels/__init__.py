@@ -1,0 +1,1 @@
+"""What people drew and decided: LabelMe, COCO, classes, votes and decisions."""

@@ -1,0 +1,1 @@
+"""Finds the frames that a person should look at: outliers, duplicates and suspect labels."""

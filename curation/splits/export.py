@@ -1,0 +1,148 @@
+"""A split as plain images and COCO files, balanced and augmented, for other trainers."""
+
+import itertools
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path, PurePosixPath
+
+import cv2
+import msgspec
+import numpy as np
+from msgspec import Raw
+from msgspec.structs import replace
+from pycocotools import mask as coco_mask
+
+from cropscout.curation.coco import Annotation, Coco, Frame, Picture, Polygons
+from cropscout.curation.common.errors import BadFileError, UserError
+from cropscout.curation.common.files import (
+    is_image,
+    remove_unfinished,
+    unfinished_folder,
+    write_json,
+)
+from cropscout.curation.common.parallel import Track, attempt_each
+from cropscout.curation.images.load import load_image, read_header
+from cropscout.curation.images.orientations import UPRIGHT, Orientation
+from cropscout.curation.images.views import Views
+from cropscout.curation.labels.geometry import to_polygons, to_rle
+
+MARKER = "EXPORTED.txt"
+SECOND_VIEW = "second-view"
+_NOTICE = "Written by curate build-split --export. The next export replaces this whole folder.\n"
+
+
+def check_export_folder(folder: Path, sources: Sequence[Path]) -> None:
+    for source in sources:
+        if folder.resolve().is_relative_to(source.resolve()):
+            raise UserError(f"--export {folder} is inside {source}, which is never written to.")
+    if folder.exists() and any(folder.iterdir()) and not (folder / MARKER).exists():
+        raise UserError(f"{folder} holds other files. Give --export a new folder.")
+
+
+def export_parts(
+    folder: Path,
+    parts: Mapping[str, Coco],
+    copies: Mapping[str, Sequence[Orientation]],
+    views: Views,
+    track: Track,
+) -> int:
+    """Write each part's frames, once for each orientation in `copies`. Returns their number."""
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / MARKER).write_text(_NOTICE, encoding="utf-8")
+    remove_unfinished(folder)
+    image_ids, annotation_ids = itertools.count(1), itertools.count(1)
+    with unfinished_folder(folder) as draft:
+        for part, coco in parts.items():
+            exported, shapes = Coco(categories=coco.categories), coco.annotations_by_frame()
+            jobs = [(frame, copies.get(frame.file_name, [UPRIGHT]), part) for frame in coco.images]
+            written = attempt_each(lambda job: _write_copies(draft, views, *job), jobs)
+            for (frame, orientations, _), done in track(written, f"Exporting {part}", len(jobs)):
+                if isinstance(done, BadFileError):
+                    raise UserError(f"{frame.file_name} cannot be exported: {done}.")
+                for copy, orientation in zip(done, orientations, strict=True):
+                    copy.id = next(image_ids)
+                    exported.images.append(copy)
+                    exported.annotations += [
+                        replace(
+                            _oriented(each, orientation, frame, copy),
+                            id=next(annotation_ids),
+                            image_id=copy.id,
+                        )
+                        for each in shapes[frame.id]
+                    ]
+            write_json(draft / f"{part}.json", exported, indent=False)
+        # The COCO files go first and come last, so that none ever describes other images.
+        for part in parts:
+            (folder / f"{part}.json").unlink(missing_ok=True)
+        for name in (*parts, SECOND_VIEW):
+            shutil.rmtree(folder / name, ignore_errors=True)
+        for path in sorted(draft.iterdir(), key=Path.is_file):
+            path.replace(folder / path.name)
+    return next(image_ids) - 1
+
+
+def _write_copies(
+    draft: Path, views: Views, frame: Frame, orientations: Sequence[Orientation], part: str
+) -> list[Frame]:
+    """The id in a name keeps apart the frames that two flights both call DJI_0018."""
+    stems = [
+        f"{frame.id}_{PurePosixPath(frame.file_name).stem}" + (f"_copy{number}" if number else "")
+        for number in range(len(orientations))
+    ]
+    folders = draft / part, draft / SECOND_VIEW / part
+    ranges = views.value_ranges, views.second_value_ranges
+    pictures: list[list[Picture]] = []
+    for (path, picture), into, values in zip(views.files(frame), folders, ranges, strict=False):
+        into.mkdir(parents=True, exist_ok=True)
+        header, pixels = read_header(path), None
+        ending = ".jpg" if header.format == "JPEG" else ".png"
+        plain = header.format in ("JPEG", "PNG") and is_image(path.name) and not header.high_depth
+        pictures.append([])
+        for stem, orientation in zip(stems, orientations, strict=True):
+            file, size = into / (stem + ending), (picture.width, picture.height)
+            if plain and orientation == header.orientation == UPRIGHT:
+                shutil.copyfile(path, file)
+            else:
+                if pixels is None:
+                    pixels = load_image(path, None, values, strict=False)[..., ::-1]
+                # Each view covers the frame's ground, so both must turn at the same proportions.
+                size = (size[0], round(size[0] * frame.height / frame.width))
+                turned = orientation.of_pixels(cv2.resize(pixels, size), grow=True)
+                file.write_bytes(cv2.imencode(ending, turned)[1].tobytes())
+            pictures[-1].append(
+                Picture(file.name, *orientation.of_size(size, grow=True), picture.fingerprint)
+            )
+    return [
+        Frame(
+            first.file_name,
+            first.width,
+            first.height,
+            first.fingerprint,
+            id=0,
+            anomalous=frame.anomalous,
+            description=f"from {frame.file_name}",
+            ignored=_moved(frame.ignored, orientation, frame),
+            second_view=second[0] if second else None,
+        )
+        for orientation, first, *second in zip(orientations, *pictures, strict=True)
+    ]
+
+
+def _oriented(
+    annotation: Annotation, orientation: Orientation, frame: Frame, copy: Frame
+) -> Annotation:
+    if orientation == UPRIGHT:
+        return annotation
+    polygons = _moved(annotation.polygons(), orientation, frame)
+    code = to_rle(polygons, copy.size_wh)
+    return replace(
+        annotation,
+        segmentation=Raw(msgspec.json.encode(polygons)),
+        area=int(coco_mask.area(code)),
+        bbox=coco_mask.toBbox(code).tolist(),
+    )
+
+
+def _moved(polygons: Polygons, orientation: Orientation, frame: Frame) -> Polygons:
+    rings = (np.reshape(polygon, (-1, 2)) for polygon in polygons)
+    return to_polygons([orientation.of_points(ring, frame.size_wh, grow=True) for ring in rings])

@@ -1,5 +1,0 @@
-"""`python -m pipelines` is `curate`."""
-
-from pipelines.cli import main
-
-main()

@@ -1,0 +1,1 @@
+"""A workspace's frames as the later steps take them: screened, labelled and split."""

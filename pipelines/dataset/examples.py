@@ -1,0 +1,97 @@
+"""A labelled frame, as training and evaluation see it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from cropscout.curation.coco import Annotation, Coco, Frame, Placement, Polygons
+from cropscout.curation.common.errors import BadFileError, UserError
+from cropscout.curation.common.file_cache import FileCache
+from cropscout.curation.common.files import digest
+from cropscout.curation.common.parallel import Track, attempt_each
+from cropscout.curation.images.views import Views
+from cropscout.model.targets import Targets, token_targets
+from cropscout.pipelines.store.workspace import Workspace
+
+R = TypeVar("R")
+
+
+@dataclass(frozen=True)
+class Example:
+    """`frame` has the class that people decided on. `anomalies` are by label."""
+
+    frame: Frame
+    group: str
+    anomalies: dict[str, list[Annotation]]
+    _targets: dict[object, Targets] = field(default_factory=dict, repr=False, compare=False)
+
+    @property
+    def anomalous(self) -> bool:
+        return bool(self.frame.anomalous)
+
+    @property
+    def weakly_labelled(self) -> bool:
+        return self.anomalous and not self.anomalies
+
+    def shapes(self, label: str | None = None) -> list[Annotation]:
+        return [
+            each for name, own in self.anomalies.items() if label in (None, name) for each in own
+        ]
+
+    def polygons(self, label: str | None = None) -> Polygons:
+        return [polygon for each in self.shapes(label) for polygon in each.polygons()]
+
+    def targets(self, grid: tuple[int, int], label: str | None = None) -> Targets:
+        if (grid, label) not in self._targets:
+            self._targets[grid, label] = token_targets(
+                self.polygons(label), self.frame.ignored, self.frame.size_wh, grid
+            )
+        return self._targets[grid, label]
+
+
+def examples_of(coco: Coco, frames: Sequence[Frame], groups: Sequence[str]) -> list[Example]:
+    """A frame that has been overridden to normal loses its anomaly shapes."""
+    shapes, names = coco.annotations_by_frame(), {each.id: each.name for each in coco.categories}
+    examples = []
+    for frame, group in zip(frames, groups, strict=True):
+        anomalies: dict[str, list[Annotation]] = {}
+        for each in shapes[frame.id]:
+            if each.anomaly and frame.anomalous:
+                anomalies.setdefault(names[each.category_id], []).append(each)
+        examples.append(Example(frame, group, anomalies))
+    return examples
+
+
+def registered(
+    workspace: Workspace, views: Views, frames: Sequence[Frame], track: Track
+) -> list[Frame]:
+    """The frames with their second views' places, which are remembered in the cache."""
+    if not views.second_folder:
+        return list(frames)
+    file_cache = FileCache(workspace.cache_folder / "registration.json")
+
+    def place(frame: Frame) -> list[Placement | None]:
+        key = digest([views.stamp(frame), views.value_ranges, views.second_value_ranges])
+        return file_cache.get(
+            key, list[Placement | None], lambda: [views.registered(frame).second_view_at]
+        )
+
+    found = [
+        frame if isinstance(at, BadFileError) else replace(frame, second_view_at=at[0])
+        for frame, at in track(attempt_each(place, frames), "Registering views", len(frames))
+    ]
+    file_cache.save()
+    return found
+
+
+def readable(results: Iterable[tuple[Example, R | BadFileError]]) -> Iterator[tuple[Example, R]]:
+    """These frames were promised, so figures are not made without them."""
+    for example, result in results:
+        if isinstance(result, BadFileError):
+            raise UserError(
+                f"{example.frame.file_name} cannot be read: {result}. Drop it in decisions.csv and "
+                "build the split again; the work so far is kept."
+            )
+        yield example, result

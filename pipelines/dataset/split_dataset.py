@@ -1,0 +1,145 @@
+"""The split's frames with their labels, ready for a model."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec.structs import replace
+from numpy.typing import NDArray
+
+from cropscout.curation.coco import Frame
+from cropscout.curation.common.errors import BadFileError, UserError
+from cropscout.curation.common.groups import Indices, Mask
+from cropscout.curation.common.parallel import SMALL_CHUNK, Track, attempt_each
+from cropscout.curation.geo.camera import ground_resolutions, poses_of
+from cropscout.curation.images.load import read_header
+from cropscout.curation.images.views import Views
+from cropscout.curation.screening.issues import BLOCKING
+from cropscout.curation.splits.balancing import Balance, rebalance
+from cropscout.curation.splits.folds import Grouped
+from cropscout.curation.splits.frame_index import MIN_COVERAGE
+from cropscout.curation.splits.table import PARTS, SplitRow, read_split_rows
+from cropscout.model.tiling import choose_scale
+from cropscout.pipelines.dataset.examples import Example, examples_of, registered
+from cropscout.pipelines.dataset.screen import Screened, duplicate_keys, index_frames, screen
+from cropscout.pipelines.features.embedder import Sizing
+from cropscout.pipelines.store import hints
+from cropscout.pipelines.store.settings import SplitSettings
+from cropscout.pipelines.store.workspace import Workspace
+
+DROPPED = "dropped"
+
+
+@dataclass(frozen=True)
+class SplitDataset:
+    """`examples`, `parts` and `copies` have one entry for each frame, as has any mask."""
+
+    workspace: Workspace
+    views: Views
+    split: SplitSettings
+    rows: list[SplitRow]
+    screened: Screened
+    examples: list[Example]
+    parts: NDArray[np.str_]
+    copies: Indices
+    grouped: Grouped
+
+    @property
+    def anomalous(self) -> Mask:
+        return self.grouped.frame_index.anomalous
+
+    def among(self, mask: Mask) -> list[Example]:
+        return [self.examples[index] for index in np.flatnonzero(mask)]
+
+    def rebalanced(self, mask: Mask, seed: int) -> Indices:
+        """Copies for these frames alone, by the split's rule."""
+        split, copies = self.split, np.zeros(len(mask), int)
+        balance = Balance(split.balance, split.ratio).applied(by_token=split.by_token)
+        copies[mask] = rebalance(self.anomalous[mask].tolist(), balance, seed)
+        return copies
+
+    def sizing(self, mask: Mask, patch: int, scale: float | None) -> Sizing:
+        """From these frames' shapes and ground resolution, unless the scale is given."""
+        examples = self.among(mask)
+        # A point or a line says where an anomaly is, and nothing about its size.
+        sides = [
+            math.sqrt(shape.bbox[2] * shape.bbox[3])
+            for example in examples
+            for shape in example.shapes()
+            if shape.shape_type not in ("point", "line", "linestrip")
+        ]
+        scale = scale or choose_scale(sides, [max(each.frame.size_wh) for each in examples], patch)
+        resolutions = ground_resolutions(poses_of([example.frame for example in examples]))
+        if np.isfinite(resolutions).mean() < MIN_COVERAGE:
+            return Sizing(scale)
+        finest, usual, coarsest = np.nanpercentile(resolutions, [5, 50, 95]).round(6).tolist()
+        return Sizing(scale, (finest, usual, coarsest))
+
+    def commonest_label(self) -> str:
+        counts = Counter(label for example in self.examples for label in example.anomalies)
+        return counts.most_common(1)[0][0] if counts else "anomaly"
+
+
+def open_split(workspace: Workspace, track: Track, *, dropped: bool = False) -> SplitDataset:
+    """With `dropped`, readable frames that people dropped are there too, as a part of that name."""
+    with workspace.writing():
+        split = _current_split(workspace)
+        rows, coco = read_split_rows(workspace.split_file), workspace.coco
+    views, by_name = workspace.views(), {frame.file_name: frame for frame in coco.images}
+    screened = screen(workspace, track)
+    unusable = {issue.file_name for issue in screened.issues if issue.kind in BLOCKING}
+    used = [
+        row if row.split in PARTS else row._replace(split=DROPPED)
+        for row in rows
+        if row.split in PARTS
+        or (
+            dropped
+            and row.reason == DROPPED
+            and row.anomalous is not None
+            and row.file_name not in unusable
+            and bool(by_name[row.file_name].second_view) == bool(views.second_folder)
+        )
+    ]
+    frames = [replace(by_name[row.file_name], anomalous=row.anomalous) for row in used]
+    require_unchanged(workspace, views, frames)
+    frames, groups = registered(workspace, views, frames, track), [row.group for row in used]
+    keys = duplicate_keys(frames, screened)
+    return SplitDataset(
+        workspace,
+        views,
+        split,
+        rows,
+        screened,
+        examples_of(coco, frames, groups),
+        np.array([row.split for row in used]),
+        np.array([row.copies for row in used]),
+        Grouped(index_frames(coco, frames), split.method, groups, keys, split.by_token),
+    )
+
+
+def require_unchanged(workspace: Workspace, views: Views, frames: Sequence[Frame]) -> None:
+    """Another picture under a known name would be given the old one's shapes."""
+    files = [file for frame in frames for file in views.files(frame)]
+    for (path, picture), header in attempt_each(
+        lambda file: read_header(file[0]), files, chunk=SMALL_CHUNK
+    ):
+        if isinstance(header, BadFileError) or header.fingerprint != picture.fingerprint:
+            raise UserError(
+                f"{path} has changed or gone since the import. "
+                f"Run: {hints.import_command(workspace)}"
+            )
+
+
+def _current_split(workspace: Workspace) -> SplitSettings:
+    workspace.require_classes()
+    split = workspace.split_settings()
+    if split is None:
+        raise UserError(f"There is no split yet. Run: {hints.split_command(workspace)}")
+    if changed := workspace.changed_since(split):
+        raise UserError(
+            f"The split is older than the changes to {' and '.join(changed)}. "
+            f"Run: {hints.split_command(workspace)}"
+        )
+    return split

@@ -1,0 +1,1 @@
+"""`curate demo`, and the survey that it generates."""

@@ -1,0 +1,1 @@
+"""`curate evaluate`: figures on other labelled frames, or by cross-validation."""

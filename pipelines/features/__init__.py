@@ -1,0 +1,1 @@
+"""From frames on disk to tokens, for training and predicting alike."""

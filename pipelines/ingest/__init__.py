@@ -1,0 +1,1 @@
+"""The steps that bring frames in: extracting, labelling and importing."""

@@ -1,0 +1,1 @@
+"""`curate predict`: scores a folder, and maps what it shows."""

@@ -1,0 +1,93 @@
+"""`curate predict --watch`: scores frames as many drones drop them into one folder tree.
+
+It looks at the folder again and again, since change notices do not work on network drives.
+"""
+
+import itertools
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from cropscout.pipelines.prediction.journal import Finding
+from cropscout.pipelines.prediction.outputs import Predicted
+from cropscout.pipelines.prediction.score_frame import SourceFile
+from cropscout.pipelines.prediction.session import PredictionSession
+
+LOOK_SECONDS = 0.5
+STILL_SECONDS = 2.0  # for which a file must not have changed, before it is read
+STALLED_SECONDS = 60.0  # after which one that cannot be decoded is damaged, and not half-written
+UPDATE_SECONDS = 10.0  # between two updates of the outputs, while there is a backlog
+RATE_SECONDS = 300.0
+
+
+@dataclass(frozen=True)
+class Watching:
+    """`backlog` are the frames that wait to be scored, or are still being written."""
+
+    scored: int
+    anomalous: int
+    unreadable: int
+    backlog: int
+    per_minute: float
+
+
+def watch_folder(
+    session: PredictionSession, stop: threading.Event, report: Callable[[object], None]
+) -> Predicted:
+    """Until Ctrl-C or `stop`. A file that cannot be decoded is tried again when it changes."""
+    since: dict[tuple[str, str], float] = {}  # when each file was first seen as it now is
+    times, started, shown = deque[float](), time.monotonic(), None
+    with suppress(KeyboardInterrupt):
+        while not stop.is_set():
+            files, now = session.files(), time.monotonic()
+            since = {each.key: since.get(each.key, now) for each in files}
+            ready = [
+                each
+                for each in sorted(files, key=lambda each: since[each.key])
+                if each.key not in session.findings and now - since[each.key] >= STILL_SECONDS
+            ]
+            for scored in session.score(_until(now + UPDATE_SECONDS, stop, ready)):
+                times.extend([] if scored.problem else [time.monotonic()])
+            while times and times[0] < now - RATE_SECONDS:
+                times.popleft()
+
+            settled = [
+                finding
+                for each in files
+                if (finding := session.findings.get(each.key))
+                and (not finding.problem or now - since[each.key] >= STALLED_SECONDS)
+            ]
+            if ready or shown != (len(settled), len(files)):
+                shown = len(settled), len(files)
+                predicted = session.publish(settled + session.gone(files), files)
+                verdicts = [each.anomalous for each in predicted.predictions]
+                unreadable = verdicts.count(None)
+                minutes = min(RATE_SECONDS, time.monotonic() - started) / 60
+                backlog = len(files) - len(settled)
+                report(
+                    Watching(
+                        len(verdicts) - unreadable,
+                        verdicts.count(True),
+                        unreadable,
+                        backlog,
+                        len(times) / minutes,
+                    )
+                )
+            stop.wait(0 if ready else LOOK_SECONDS)
+
+    files = session.files()
+    last = [
+        session.findings.get(each.key)
+        or Finding(*each.key, problem="the watch stopped before its turn")
+        for each in files
+    ]
+    return session.publish(last + session.gone(files), files)
+
+
+def _until(
+    deadline: float, stop: threading.Event, files: Sequence[SourceFile]
+) -> Iterator[SourceFile]:
+    return itertools.takewhile(lambda _: time.monotonic() < deadline and not stop.is_set(), files)

@@ -1,0 +1,1 @@
+"""Figures from scored frames, and the HTML pages."""

@@ -1,0 +1,1 @@
+"""`curate review-outliers`, with its App and its check of the labels."""

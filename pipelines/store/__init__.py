@@ -1,0 +1,1 @@
+"""What is kept on disk: the workspace and its runs."""

@@ -1,0 +1,75 @@
+"""`curate` lines for one workspace, ready to paste, for messages and summaries."""
+
+import os
+import shlex
+import subprocess
+from pathlib import Path
+from typing import Protocol
+
+from cropscout.pipelines.options.base import WORKSPACE
+from cropscout.pipelines.options.curation import SplitOptions
+from cropscout.pipelines.store.settings import SplitSettings, WorkspaceSettings
+
+_LABELS_SHOWN = 30
+
+
+class _Workspace(Protocol):
+    folder: Path
+
+    @property
+    def settings(self) -> WorkspaceSettings: ...
+
+    def split_settings(self) -> SplitSettings | None: ...
+
+
+def command(workspace: _Workspace, *words: str) -> str:
+    line = ["curate", *words]
+    if workspace.folder != Path(os.environ.get("CURATE_WORKSPACE") or WORKSPACE):
+        line += ["-w", str(workspace.folder)]
+    return subprocess.list2cmdline(line) if os.name == "nt" else shlex.join(line)
+
+
+def import_command(workspace: _Workspace, *options: str) -> str:
+    source, files = workspace.settings.source, workspace.settings.coco_files
+    words = ["import-coco", *files, "--images"] if files else ["import-labelme"]
+    return command(workspace, *words, source, *options)
+
+
+def split_command(workspace: _Workspace) -> str:
+    """The line that builds the last split again."""
+    options = []
+    if split := workspace.split_settings():
+        augment = ",".join(split.augment).replace("hflip,vflip,rotate", "all") or "none"
+        for name, value, default in [
+            ("--group-by", split.group_by, SplitOptions.group_by),
+            *(("--test", glob, None) for glob in split.test),
+            ("--balance", split.balance, SplitOptions.balance),
+            ("--ratio", f"{split.ratio:g}", f"{SplitOptions.ratio:g}"),
+            ("--augment", augment, SplitOptions.augment),
+            ("--seed", str(split.seed), str(SplitOptions.seed)),
+        ]:
+            options += [name, value] if value != default else []
+    return command(workspace, "build-split", *options)
+
+
+def predict_command(workspace: _Workspace) -> str:
+    second = ["--second-view", "NEW_SECOND_VIEWS"] if workspace.settings.second_view else []
+    return command(workspace, "predict", "NEW_FRAMES", *second, "--out", "predictions")
+
+
+def label_help(workspace: _Workspace) -> str:
+    counts = sorted(workspace.settings.open_labels.items(), key=lambda item: (-item[1], item[0]))
+    shown = counts[:_LABELS_SHOWN]
+    example = [name for name, _ in counts[1:4] or counts]
+    options = [word for name in example for word in ("--anomaly-label", name)]
+    return "\n".join(
+        [
+            "Which labels are anomalies? People draw the crop too, so they are not guessed.",
+            "   frames  label",
+            *(f"  {frames:>7,}  {name}" for name, frames in shown),
+            *([f"  and {len(counts) - len(shown)} more labels"] if counts != shown else []),
+            "Give --anomaly-label for each anomaly, or a glob such as '*weed*'.",
+            f"For example, if you are looking for {' and '.join(example)}, run:",
+            f"  {import_command(workspace, *options)}",
+        ]
+    )

@@ -1,0 +1,147 @@
+"""The files of a workspace, and what each was built from."""
+
+from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from cropscout.curation.coco import Coco, CocoFrames
+from cropscout.curation.common.errors import UserError
+from cropscout.curation.common.files import digest, lock, read_json, replacing, write_json
+from cropscout.curation.labels.decisions import Decisions, case_clashes_among, read_decisions
+from cropscout.curation.splits.table import groups_file
+from cropscout.pipelines.options.base import StrPath
+from cropscout.pipelines.store import hints
+from cropscout.pipelines.store.settings import SplitSettings, WorkspaceSettings, read_versioned
+
+if TYPE_CHECKING:
+    from cropscout.curation.images.views import Views
+
+T = TypeVar("T")
+_GITIGNORE = "cache/\nembedded/\n*.safetensors\n.*.lock\n"
+
+
+class Workspace:
+    """One step's sight of a workspace: `settings` and `coco` are read once."""
+
+    def __init__(self, folder: StrPath) -> None:
+        self.folder = Path(folder).expanduser()
+        self.settings_file = self.folder / "workspace.json"
+        self.coco_file = self.folder / "coco.json"
+        self.log_file = self.folder / "import-log.csv"
+        self.outliers_file = self.folder / "outliers.csv"
+        self.decisions_file = self.folder / "decisions.csv"
+        self.split_folder = self.folder / "split"
+        self.split_file = self.split_folder / "split.csv"
+        self.split_settings_file = self.split_folder / "settings.json"
+        self.split_picture = self.split_folder / "split.png"
+        self.embedded_folder = self.folder / "embedded"
+        self.runs_folder = self.folder / "runs"
+        self.evaluations_folder = self.folder / "evaluations"
+        self.studies_folder = self.folder / "studies"
+        self.cache_folder = self.folder / "cache"
+        self.tokens_folder = self.cache_folder / "tokens"
+
+    def exists(self) -> bool:
+        return self.settings_file.exists()
+
+    def writing(self) -> AbstractContextManager[object]:
+        """Import and split write several files that belong together, so they take turns."""
+        return lock(self.settings_file) if self.folder.is_dir() else nullcontext()
+
+    def save_settings(self, settings: WorkspaceSettings) -> None:
+        if not (ignore := self.folder / ".gitignore").exists():
+            with replacing(ignore) as temporary:
+                temporary.write_text(_GITIGNORE, encoding="utf-8")
+        write_json(self.settings_file, settings)
+        self.settings = settings
+
+    @cached_property
+    def settings(self) -> WorkspaceSettings:
+        if not self.exists():
+            raise UserError(
+                f"There is no workspace in {self.folder}. Name yours with --workspace, or start "
+                f"one: {hints.command(self, 'import-labelme', 'DIR')}"
+            )
+        return read_versioned(self.settings_file, WorkspaceSettings)
+
+    @cached_property
+    def coco(self) -> Coco:
+        return self._read_coco(Coco)
+
+    @cached_property
+    def _frames_alone(self) -> CocoFrames:
+        return self._read_coco(CocoFrames)
+
+    @property
+    def frames(self) -> Coco | CocoFrames:
+        """`coco` if that has been read, and else a quicker read of its frames."""
+        return vars(self).get("coco") or self._frames_alone
+
+    def _read_coco(self, kind: type[T]) -> T:
+        if not self.coco_file.exists():
+            raise UserError(f"{self.coco_file} is missing. Run: {hints.import_command(self)}")
+        return read_json(self.coco_file, kind)
+
+    def write_coco(self, path: Path, coco: Coco) -> None:
+        write_json(path, coco.for_other_tools(self.embedded_folder), indent=False)
+
+    @cached_property
+    def case_clashes(self) -> list[str]:
+        return case_clashes_among(
+            each.file_name for each in self.frames.images + self.frames.removed
+        )
+
+    def decisions(self) -> Decisions:
+        return read_decisions(self.decisions_file, self.case_clashes)
+
+    def require_classes(self) -> None:
+        """Stop a later step unless the import gave it frames that can be told apart."""
+        if self.settings.open_labels:
+            raise UserError(hints.label_help(self))
+        if not self.coco.images:
+            raise UserError(
+                f"No image has a usable label; {self.log_file} says why. "
+                f"To label them: {hints.command(self, 'label')}"
+            )
+
+    def views(self) -> "Views":
+        from cropscout.curation.images.views import (
+            Views,  # loads the decoders, which `status` has no use for
+        )
+
+        settings = self.settings
+        for folder in filter(None, [settings.source, settings.second_view]):
+            if not Path(folder).is_dir() or not any(Path(folder).iterdir()):
+                raise UserError(
+                    f"{folder} is missing or empty. Plug its disk in, or import the folder from "
+                    "where it now lies."
+                )
+        second = Path(settings.second_view) if settings.second_view else None
+        return Views(
+            Path(settings.source), second, settings.value_ranges, settings.second_value_ranges
+        )
+
+    def source_has_changed(self) -> bool:
+        return self.settings.state(self.settings.listings()) != self.settings.source_state
+
+    def split_inputs(self, decisions: Decisions, group_by: str) -> dict[str, str]:
+        """A note in decisions.csv changes nothing, so it is left out."""
+        decided = sorted(
+            (row.file_name, row.decision, row.label, bool(row.recheck))
+            for row in decisions
+            if row.decision or row.label
+        )
+        files = {path.name: path for path in (self.coco_file, self.split_file)}
+        if table := groups_file(group_by):
+            files[group_by] = table
+        found = {name: digest(path.read_bytes()) for name, path in files.items() if path.exists()}
+        return found | {self.decisions_file.name: digest(decided)}
+
+    def split_settings(self) -> SplitSettings | None:
+        path = self.split_settings_file
+        return read_json(path, SplitSettings) if path.exists() else None
+
+    def changed_since(self, split: SplitSettings) -> list[str]:
+        now = self.split_inputs(self.decisions(), split.group_by)
+        return [name for name, then in split.built_from.items() if now.get(name) != then]

@@ -1,0 +1,1 @@
+"""`curate train`, and the plan, train and score steps that evaluation and studies share."""

@@ -1,0 +1,236 @@
+import json
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from xml.etree import ElementTree
+
+import numpy as np
+import onnxruntime
+import pytest
+from msgspec.structs import replace
+from pycocotools.coco import COCO
+
+import cropscout
+from cropscout import UserError
+from cropscout.curation.geo.earth import EARTH
+from cropscout.curation.images.exif import write_capture
+from cropscout.curation.images.load import load_image
+from cropscout.curation.images.views import Views
+from cropscout.pipelines.demo import survey
+from cropscout.pipelines.features.embedder import Sizing
+from cropscout.pipelines.prediction import watch
+from cropscout.pipelines.prediction.journal import OutFolder
+from cropscout.pipelines.prediction.score_frame import Scorer
+from tests.helpers import frame, noise, rows, save_image, shot
+
+HOSTILE = "=1+1 <script>alert('\"雑草')&.jpg"
+
+
+@pytest.fixture
+def predict(shown, source, tmp_path):
+    def run(out=tmp_path / "out", **options):
+        return cropscout.predict(source, out, run=shown.trained.folder, **options)
+
+    return run
+
+
+@pytest.fixture
+def flight(shown, source):
+    return shutil.copytree(shown.predicted.file.parents[1] / "new-flight", source)
+
+
+def weed_at(x, y):
+    pixels, _ = survey.paint_frame(9, 2, (448, 448))
+    survey._plant(pixels, (x, y), 28, (150, 160, 60), 13, np.random.default_rng(0))
+    return pixels
+
+
+def save_shot(path, pixels, capture):
+    exif, xmp = write_capture(capture)
+    return save_image(path, pixels, exif=exif, xmp=xmp, quality=90)
+
+
+def test_one_weed_seen_from_two_headings_is_one_spot_in_every_output(source, predict):
+    save_shot(source / HOSTILE, weed_at(336, 224), shot(0, 0, heading=0))
+    save_shot(source / "b.jpg", weed_at(224, 112), shot(0, 0, heading=90))
+    save_image(source / "no-gps.png", weed_at(100, 100))
+    (source / "empty.jpg").touch()
+    predicted = predict()
+    out, origin = predicted.file.parent, shot(0, 0)
+
+    [feature] = json.loads((out / "anomalies.geojson").read_text("utf-8"))["features"]
+    place = feature["geometry"]["coordinates"]
+    bearing, _, metres = EARTH.inv(origin.longitude, origin.latitude, *place)
+    assert bearing == pytest.approx(90, abs=6) and metres == pytest.approx(7.5, abs=0.7)
+    assert sorted(feature["properties"]["frames"]) == [HOSTILE, "b.jpg"]
+    kml = ElementTree.parse(out / "anomalies.kml")
+    assert kml.find(".//{*}Point/{*}coordinates").text == "{},{}".format(*place)
+    assert "&lt;script&gt;" in kml.find(".//{*}Placemark/{*}description").text
+
+    page = (out / "report.html").read_text("utf-8")
+    assert "<script" not in page and "the file is empty" in page and "no-gps.png" in page
+    assert "lack of a GPS position: 1 anomalous frame" in predicted.notices[0]
+    assert rows(predicted.file)[0]["file_name"] == f"'{HOSTILE}"
+    assert len(list((out / "heat-maps").iterdir())) == 3
+
+    frames = COCO(out / "frames.json")
+    results = frames.loadRes(str(out / "regions.json"))
+    [region] = results.imgToAnns[2]
+    assert frames.imgs[2]["file_name"] == "b.jpg" and results.annToMask(region)[112, 224]
+
+
+def test_only_new_and_changed_frames_are_scored_again(flight, predict, monkeypatch):
+    first, scored, score = predict(flight), [], Scorer.__call__
+    monkeypatch.setattr(
+        Scorer, "__call__", lambda *each: scored.append(each[1].path) or score(*each)
+    )
+    assert predict(flight).predictions == first.predictions and not scored
+
+    (flight / "frame_04.jpg").unlink()
+    shutil.copy(flight / "frame_02.jpg", flight / "frame_01.jpg")
+    assert len(predict(flight).predictions) == 11 and scored == ["frame_01.jpg"]
+    assert sorted(path.name for path in flight.glob("heat-maps/*")) == [
+        "frame_07.jpg",
+        "frame_10.jpg",
+    ]
+
+
+@pytest.mark.parametrize("name", ["report.html", "frames.json", "settings.json"])
+def test_other_peoples_files_in_out_are_not_replaced(flight, predict, tmp_path, name):
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(UserError, match=f"holds a {name}"):
+        predict(tmp_path)
+    assert (tmp_path / name).read_text() == "mine"
+
+
+def test_a_flight_unlike_the_training_ones_is_named(flight, predict):
+    save_image(flight / "elsewhere/a.png", noise(0, (448, 448)))
+    assert "frames in elsewhere look unlike" in predict().notices[0]
+
+
+@pytest.mark.parametrize(("height", "factor"), [(21, 1), (None, 1), (40, 2), (10, 0.5), (900, 4)])
+def test_a_frame_from_another_height_is_rescaled_to_match(height, factor):
+    usual = 2 * 20 * np.tan(np.radians(37)) / 96
+    picture = frame(capture=replace(shot(0, 0), height_above_ground=height))
+    assert Sizing(1, (usual, usual, usual)).rescaling(picture) == pytest.approx(factor)
+
+
+def test_drafts_stay_out_of_training_until_confirmed_and_are_never_overwritten(
+    shown, flight, predict, workspace
+):
+    predicted = predict(labelme=True)
+    folder = predicted.file.with_name("drafts")
+    drafts = sorted(folder.glob("*.json"))
+    scores = {each.file_name[:-4]: each.score for each in predicted.predictions}
+    odds = np.array(
+        [scores[path.stem.partition("_")[2]] for path in drafts] + [shown.trained.threshold]
+    )
+    logits = np.log(odds / (1 - odds))
+    assert len(drafts) == 12 and (np.diff(np.abs(logits[:-1] - logits[-1])) > -0.011).all()
+    assert cropscout.import_labelme(folder, workspace, anomaly_labels=["weed"]).undecided == 12
+
+    for path in drafts[:8]:
+        path.write_text(path.read_text().replace('"confirmed": false', '"confirmed": true'))
+    assert predict(labelme=True).drafts == 0
+    imported = cropscout.import_labelme(folder, workspace)
+    assert (imported.anomalous + imported.normal, imported.undecided) == (8, 4)
+    assert list(imported.labels) == ["weed"]
+
+
+def test_the_app_has_the_highest_scores_first_with_their_regions(shown, fiftyone, tmp_path):
+    from cropscout.pipelines.prediction.app_dataset import build_dataset
+
+    out = OutFolder(shown.predicted.file.parent)
+    dataset = build_dataset(Views(out.folder.with_name("new-flight")), out, tmp_path)
+    assert dataset.values("score") == sorted(
+        (each.score for each in shown.predicted.predictions), reverse=True
+    )
+    assert dataset.first().regions.polylines and not dataset.last().regions.polylines
+
+
+def test_onnx_runtime_gives_our_scores(shown, source, predict, tmp_path):
+    save_image(source / "a.png", np.hstack([weed_at(300, 200), weed_at(40, 90), weed_at(9, 9)]))
+    save_image(source / "b.png", survey.paint_frame(9, 2, (1344, 448))[0])
+    exported = cropscout.export(run=shown.trained.folder, out=tmp_path / "a.onnx", size="1344x448")
+    session = onnxruntime.InferenceSession(exported.file)
+    stated = session.get_modelmeta().custom_metadata_map
+    assert float(stated["threshold"]) == shown.trained.threshold
+    for ours in predict(precision="float32").predictions:
+        pixels = load_image(
+            source / ours.file_name, (int(stated["input_width"]), int(stated["input_height"]))
+        )
+        score, anomalous, _ = session.run(None, {"pixels": pixels})
+        assert (score, anomalous) == (pytest.approx(ours.score, abs=1e-3), ours.anomalous)
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 180
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+
+
+def test_sixteen_slow_drones_and_a_kill_give_each_frame_exactly_once(shown, source, tmp_path):
+    originals = sorted((shown.predicted.file.parents[1] / "new-flight").iterdir())
+    expected, out = {}, tmp_path / "out"
+    command = [sys.executable, "-m", "cropscout", "predict", source, "--out", out, "--watch"]
+    source.mkdir()
+
+    def drone(number):
+        (folder := source / f"drone-{number}").mkdir()
+        for index in range(3):
+            original = (number + index) % len(originals)
+            expected[f"{folder.name}/{index}.jpg"] = shown.predicted.predictions[original].score
+            data = originals[original].read_bytes()
+            with (folder / f"{index}.jpg").open("wb", buffering=0) as file:
+                for part in np.array_split(np.frombuffer(data, np.uint8), 3):
+                    file.write(part)
+                    # One of them stalls for long enough to be taken for finished.
+                    time.sleep(3.5 if number == index == 0 else 0.2 + number / 20)
+
+    def watcher():
+        return subprocess.Popen(
+            [*command, "--run", shown.trained.folder], stdout=subprocess.PIPE, text=True
+        )
+
+    with watcher() as first, ThreadPoolExecutor(16) as drones:
+        try:
+            assert "backlog" in first.stdout.readline()
+            flying = [drones.submit(drone, number) for number in range(16)]
+            wait_until(lambda: rows(out / "predictions.csv"))
+        finally:
+            first.kill()
+        assert len(rows(out / "predictions.csv")) < 48
+    assert all(each.exception() is None for each in flying)
+    with watcher() as second:
+        try:
+            wait_until(lambda: len(rows(out / "predictions.csv")) == 48)
+        finally:
+            second.send_signal(signal.SIGINT)
+        assert "Scored 48 frames" in second.stdout.read()
+
+    scores = {row["file_name"]: float(row["score"]) for row in rows(out / "predictions.csv")}
+    assert scores == pytest.approx(expected, abs=1e-4)
+    [journal] = (out / ".state").glob("*.jsonl")
+    lines = map(json.loads, journal.read_text().split("\n")[1:])
+    assert sorted(line["file_name"] for line in lines if "score" in line) == sorted(expected)
+
+
+def test_a_watch_keeps_archived_frames_follows_renames_and_names_damage(
+    flight, predict, monkeypatch
+):
+    monkeypatch.setattr(watch, "STILL_SECONDS", 0)
+    monkeypatch.setattr(watch, "STALLED_SECONDS", 0)
+    predict()
+    (flight / "frame_01.jpg").unlink()
+    (flight / "frame_02.jpg").rename(flight / "renamed.jpg")
+    (flight / "cut.jpg").write_bytes((flight / "renamed.jpg").read_bytes()[:9000])
+    stop = threading.Event()
+    watched = predict(watch=True, stop=stop, report=lambda now: now.backlog or stop.set())
+    found = {each.file_name: each for each in watched.predictions}
+    assert found["frame_01.jpg"].anomalous and found["cut.jpg"].problem
+    assert "frame_02.jpg" not in found and len(found) == 13
