@@ -19,7 +19,7 @@ from cropscout.curation.geo.camera import Poses, ground_offsets, poses_of
 from cropscout.curation.geo.earth import EARTH, beyond
 from cropscout.curation.images.load import load_image, read_header
 from cropscout.pipelines.prediction.geolocate import aligned_poses
-from cropscout.pipelines.prediction.journal import OutFolder
+from cropscout.pipelines.prediction.out_folder import OutFolder
 
 
 def landing(poses, index, points):

@@ -39,11 +39,19 @@ class Placement(Struct, frozen=True):
     height: float
 
 
-class Picture(Struct):
+class Picture(Struct, omit_defaults=True):
+    """`fingerprint` is its identity. `orientation` is the EXIF number that turns it upright."""
+
     file_name: str
     width: int
     height: int
     fingerprint: str
+    orientation: int = 1
+
+    @property
+    def pixels_key(self) -> str:
+        """Keys whatever is made from the upright pixels."""
+        return self.fingerprint + f"-{self.orientation}" * (self.orientation != 1)
 
 
 class Frame(Picture, kw_only=True, omit_defaults=True):
@@ -52,6 +60,9 @@ class Frame(Picture, kw_only=True, omit_defaults=True):
     undecided_because: str = ""
     label_files: list[str] = []
     label_digest: str = ""
+    label_drawn_on: str = ""  # the `pixels_key` of another picture, which had these labels first
+    earlier_fingerprints: list[str] = []  # before it was edited, or by an earlier release
+    draft_of: str = ""  # the unlabelled image that it is a copy of
     flags: dict[str, bool] = {}
     description: str = ""
     ignored: Polygons = []
@@ -69,6 +80,10 @@ class Frame(Picture, kw_only=True, omit_defaults=True):
     @property
     def size_wh(self) -> tuple[int, int]:
         return self.width, self.height
+
+    @property
+    def fingerprints(self) -> list[str]:
+        return [self.fingerprint, *self.earlier_fingerprints]
 
     @property
     def unregistered(self) -> bool:
@@ -101,11 +116,22 @@ class Category(Struct):
     supercategory: str = ""
 
 
+class Renaming(Struct):
+    """An import's record of the names whose meaning it changed, as they were before.
+
+    `ids` are the frames that had them, and `decided` is what decisions.csv said under them.
+    """
+
+    ids: dict[str, int]
+    decided: dict[str, str]
+
+
 class CocoFrames(Struct):
     """Reads as `Coco` does, in a fraction of the time, since it passes over the annotations."""
 
     images: list[Frame] = []
     removed: list[Frame] = []
+    renamings: list[Renaming] = []
 
 
 class Coco(Struct, kw_only=True):
@@ -119,6 +145,7 @@ class Coco(Struct, kw_only=True):
     images: list[Frame] = []
     annotations: list[Annotation] = []
     removed: list[Frame] = []
+    renamings: list[Renaming] = []
 
     def annotations_by_frame(self) -> defaultdict[int, list[Annotation]]:
         found = defaultdict(list)

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from cropscout.curation.coco import Frame
 from cropscout.curation.common.errors import UserError
-from cropscout.curation.common.files import replacing
+from cropscout.curation.common.outputs import Outputs
 from cropscout.curation.images.load import MAX_MEGAPIXELS, jpeg_reduction
 from cropscout.model.backbone.onnx import to_onnx
 from cropscout.model.detector import Detector
@@ -38,6 +38,8 @@ def export(options: ExportOnnxOptions) -> Exported:
     file = Path(options.out or f"{found.folder.resolve().name}.onnx").expanduser()
     if file.suffix != ".onnx":
         raise UserError(f"--out {file} must end in .onnx.")
+    outputs = Outputs(file.parent)
+    outputs.require_ours([file.name])
     loaded = load_run(found, "cpu", "float32")
     backbone = loaded.detector.backbone
     rows, columns = loaded.embedder(Path(), None).grid(
@@ -64,8 +66,8 @@ def export(options: ExportOnnxOptions) -> Exported:
     }
     metadata = {name: str(value) for name, value in values.items()}
     onnx.helper.set_model_props(graph, metadata)
-    with replacing(file) as temporary:
-        onnx.save(graph, temporary)
+    with outputs.update() as update:
+        onnx.save(graph, update.path(file.name))
     return Exported(found, file, metadata)
 
 

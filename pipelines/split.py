@@ -10,7 +10,8 @@ from msgspec.structs import replace
 
 from cropscout.curation.coco import Coco, Frame
 from cropscout.curation.common.errors import UserError
-from cropscout.curation.common.files import write_json
+from cropscout.curation.common.files import file_digest, write_json
+from cropscout.curation.common.outputs import Outputs
 from cropscout.curation.common.parallel import Track
 from cropscout.curation.images.orientations import orientations_for, parse_augment
 from cropscout.curation.splits.assign import (
@@ -22,14 +23,14 @@ from cropscout.curation.splits.assign import (
     assign_frames,
 )
 from cropscout.curation.splits.balancing import Balance, needs_token_metrics, rebalance
-from cropscout.curation.splits.export import check_export_folder, export_parts
+from cropscout.curation.splits.export import export_folder, export_parts
 from cropscout.curation.splits.history import HISTORY, earlier_parts, extended, read_history
 from cropscout.curation.splits.overlap import Overlap, check_overlap
 from cropscout.curation.splits.plot import draw_split
 from cropscout.curation.splits.table import PARTS, SplitRow, groups_file, write_split_rows
+from cropscout.pipelines.dataset.index import index_frames
 from cropscout.pipelines.dataset.screen import (
     duplicate_keys,
-    index_frames,
     screen,
     usable_frames,
 )
@@ -38,8 +39,6 @@ from cropscout.pipelines.options.curation import SplitOptions
 from cropscout.pipelines.store import hints
 from cropscout.pipelines.store.settings import SplitSettings
 from cropscout.pipelines.store.workspace import Workspace
-
-_PLAIN = SplitOptions.group_by, list(SplitOptions.test), SplitOptions.seed
 
 
 @dataclass(frozen=True)
@@ -67,6 +66,10 @@ class Split:
         return self.settings.method
 
     @property
+    def in_force(self) -> list[str]:
+        return self.settings.as_typed()
+
+    @property
     def augment(self) -> list[str]:
         return self.settings.augment
 
@@ -75,16 +78,12 @@ class Split:
 def build_split(options: SplitOptions) -> Split:
     """Assign the frames to train, val and test. Rebalancing and augmentation touch train only.
 
-    Frames keep their last parts, but for `reshuffle` or a new `group_by`, `test` or `seed`.
+    Options that are not given are the last split's. Frames keep their parts. With another
+    `group_by` or `seed` only test frames do, and with `reshuffle` or another `test` none.
     """
-    opened = Workspace(options.workspace)
     check_split_options(options)
-    folder = None if options.export is None else Path(options.export).expanduser()
-    if folder:
-        views = opened.views()
-        check_export_folder(folder, [views.folder, *filter(None, [views.second_folder])])
-    with opened.writing():
-        return _split(opened, options, folder)
+    with Workspace(options.workspace).writing():
+        return _split(Workspace(options.workspace), options)
 
 
 def check_split_options(options: SplitOptions) -> None:
@@ -92,13 +91,21 @@ def check_split_options(options: SplitOptions) -> None:
     Balance(options.balance, options.ratio)
 
 
-def _split(opened: Workspace, options: SplitOptions, folder: Path | None) -> Split:
-    augmentations, balancing = (
-        parse_augment(options.augment),
-        Balance(options.balance, options.ratio),
+def _split(opened: Workspace, options: SplitOptions) -> Split:
+    last, track = opened.split_settings(), options.track
+    options = options.over(last.options() if last and not options.forget_rules else {})
+    table = groups_file(str(options.group_by))
+    how, globs, seed = (
+        str(table.resolve() if table else options.group_by),
+        list(options.test),
+        options.seed,
     )
-    track, reshuffle, table = options.track, options.reshuffle, groups_file(str(options.group_by))
-    grouping = str(table.resolve() if table else options.group_by), list(options.test), options.seed
+    opened.require_unedited_split()
+    export = None
+    if options.export is not None:
+        views = opened.views()
+        sources = [views.folder, *filter(None, [views.second_folder])]
+        export = export_folder(Path(options.export).expanduser(), sources)
     screened = screen(opened, track)  # so that no corrupt frame gets in unseen
     frames, excluded = usable_frames(opened, screened)
     if not any(frame.anomalous for frame in frames):
@@ -106,52 +113,52 @@ def _split(opened: Workspace, options: SplitOptions, folder: Path | None) -> Spl
             f"None of the {len(frames):,} usable frames is anomalous, so there is nothing to "
             f"learn. Check the labels and classes with: {hints.import_command(opened)}"
         )
-    frame_index = index_frames(opened.coco, frames)
+    frame_index = index_frames(opened, frames, track)
     by_token = _by_token(opened.coco, frames)
 
-    last = opened.split_settings()
-    last_grouping = last and (last.group_by, last.test, last.seed)
-    if (
-        last
-        and last_grouping
-        and grouping == _PLAIN
-        and not reshuffle
-        and opened.changed_since(last)
-    ):
-        grouping = last_grouping  # a plain command after new work only brings the split up to date
-    how, globs, seed = grouping
-    history, afresh = read_history(opened.split_folder), reshuffle or grouping != last_grouping
-    earlier = earlier_parts(history, frames)
-    pinned = np.full(len(frames), UNASSIGNED) if afresh else earlier
-    assignment = assign_frames(
-        frame_index,
-        SplitRequest(how, globs, pinned, duplicate_keys(frames, screened), by_token, seed),
-    )
-    found = excluded | _rows(frames, assignment, balancing.applied(by_token=by_token), seed)
+    history, signatures = read_history(opened.split_folder), opened.signatures()
+    earlier = earlier_parts(history, frames, signatures)
+    # Only asking for a new test set lets the old one be trained on.
+    if options.reshuffle or (globs and (not last or globs != last.test)):
+        history = {}
+    elif last and (how, seed) != (last.group_by, last.seed):
+        history = {key: part for key, part in history.items() if part == PARTS[TEST]}
+    pinned = earlier_parts(history, frames, signatures)
+    request = SplitRequest(how, globs, pinned, duplicate_keys(frames, screened), by_token, seed)
+    assignment = assign_frames(frame_index, request)
+    balance = Balance(options.balance, options.ratio)
+    found = excluded | _rows(frames, assignment, balance.applied(by_token=by_token), seed)
     rows = [found[frame.file_name] for frame in opened.coco.images]
     overlap = check_overlap(frame_index, assignment)
 
     parts = {part: part_of(opened.coco, rows, part) for part in PARTS}
-    write_json(
-        opened.split_folder / HISTORY, extended({} if afresh else history, frames, assignment.parts)
-    )
-    for part, coco in parts.items():
-        opened.write_coco(opened.split_folder / f"{part}.json", coco)
-    write_split_rows(opened.split_file, rows)
-    settings = SplitSettings(
-        how,
-        globs,
-        balancing.how,
-        augmentations,
-        seed,
-        opened.split_inputs(opened.decisions(), how),
-        balancing.ratio,
-        assignment.method,
-        overlap.question,
-        by_token,
-    )
-    write_json(opened.split_settings_file, settings)
-    draw_split(opened.split_picture, frame_index, assignment, rows, overlap)
+    built_from = opened.split_inputs(screened.decisions, how)
+    with opened.outputs.update() as update:
+        write_split_rows(table_file := update.path(opened.name_of(opened.split_file)), rows)
+        built_from[table_file.name] = file_digest(table_file)
+        settings = SplitSettings(
+            how,
+            globs,
+            balance.how,
+            parse_augment(options.augment),
+            seed,
+            dict(sorted(built_from.items())),
+            balance.ratio,
+            assignment.method,
+            overlap.question,
+            by_token,
+            pictures_checked=True,
+        )
+        write_json(update.amend(opened.name_of(opened.split_settings_file)), settings)
+        write_json(
+            update.amend(opened.name_of(opened.split_folder / HISTORY)),
+            extended(history, frames, assignment.parts),
+        )
+        for part, coco in parts.items():
+            opened.write_coco(table_file.with_name(f"{part}.json"), coco)
+        draw_split(
+            table_file.with_name(opened.split_picture.name), frame_index, assignment, rows, overlap
+        )
     return Split(
         opened,
         rows,
@@ -164,7 +171,7 @@ def _split(opened: Workspace, options: SplitOptions, folder: Path | None) -> Spl
                 (earlier == TEST) & (assignment.parts != TEST) & (assignment.parts != UNASSIGNED)
             ).sum()
         ),
-        (folder, _export(opened, folder, parts, found, settings, track)) if folder else None,
+        (export.folder, _export(opened, export, parts, found, settings, track)) if export else None,
         len(screened.open_issues),
         screened.unmatched,
         opened.source_has_changed(),
@@ -204,7 +211,7 @@ def _rows(
 
 def _export(
     workspace: Workspace,
-    folder: Path,
+    outputs: Outputs,
     parts: Mapping[str, Coco],
     rows: Mapping[str, SplitRow],
     settings: SplitSettings,
@@ -215,7 +222,7 @@ def _export(
         count = rows[frame.file_name].copies
         different = orientations_for(frame.fingerprint, count, settings.augment, settings.seed)
         copies[frame.file_name] = list(itertools.islice(itertools.cycle(different), count))
-    return export_parts(folder, parts, copies, workspace.views(), track)
+    return export_parts(outputs, parts, copies, workspace.views(), track)
 
 
 def part_of(coco: Coco, rows: Sequence[SplitRow], part: str) -> Coco:

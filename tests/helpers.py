@@ -118,5 +118,16 @@ def ground(seed, size=(700, 500)):
 
 
 def contents(folder):
-    files = (path for path in folder.rglob("[!.]*") if path.is_file() and "cache" not in path.parts)
-    return {path.relative_to(folder): path.read_bytes() for path in files if path.suffix != ".png"}
+    """But for hidden files, the cache and plots."""
+    names = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
+    return {
+        name: (folder / name).read_bytes()
+        for name in names
+        if name.suffix != ".png" and not any(p == "cache" or p[0] == "." for p in name.parts)
+    }
+
+
+def retag(path, comment=b"a new comment"):
+    """Change a JPEG's metadata, and none of its image data."""
+    data = path.read_bytes()
+    path.write_bytes(data[:2] + b"\xff\xfe" + (len(comment) + 2).to_bytes(2) + comment + data[2:])

@@ -24,7 +24,6 @@ def build_dataset(
     media: Mapping[int, tuple[Path, Path]],
     decisions_file: Path,
     cache: Path,
-    case_clashes: Sequence[str] = (),
 ) -> fo.Dataset:
     """`media` has each frame's picture for the viewer and its thumbnail for the grid, by id."""
     categories = {category.id: category.name for category in coco.categories}
@@ -41,6 +40,7 @@ def build_dataset(
         sample = samples[frame.file_name] = sample_of(
             frame,
             media[frame.id],
+            frame_id=frame.id,
             issues=kinds,
             reason=" | ".join(issue.detail for issue in own_issues[frame.file_name]),
             labelled_as=_CLASS_NAMES[frame.anomalous],
@@ -56,10 +56,7 @@ def build_dataset(
         dataset.add_sample_field(name, fo.ListField, subfield=fo.StringField)
     dataset.add_sample_field("heat_map", fo.EmbeddedDocumentField, embedded_doc_type=fo.Heatmap)
     dataset.add_samples(samples.values(), dynamic=True, progress=False)
-    dataset.info = {
-        "decisions_file": str(decisions_file.resolve()),
-        "case_clashes": list(case_clashes),
-    }
+    dataset.info = {"decisions_file": str(decisions_file.resolve())}
     _arrange(dataset, coco)
 
     dataset.save_view(TO_DO, dataset.match({"to_do": True}))

@@ -6,20 +6,26 @@ the file's lock and keeps no state: a sample's `decided` is what it was last sho
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from cropscout.curation.common.files import lock
+from cropscout.curation.coco import CocoFrames
+from cropscout.curation.common.errors import UserError
+from cropscout.curation.common.files import lock, read_json, stamp
+from cropscout.curation.common.outputs import Outputs
 from cropscout.curation.labels.decisions import CHOICES, Decision, Decisions, editing
+from cropscout.curation.labels.frame_names import FrameNames
 from cropscout.curation.screening.issues import Issue, is_open
 
 WORDS = {word: column for column, words in CHOICES.items() for word in words}
 
-_clicks: list[list[Decision]] = []  # the rows as they were before each click
+_clicks: list[dict[int, Decision]] = []  # the rows as they were before each click, by frame id
 
 
 class _Sample(NamedTuple):
     id: str
+    frame_id: int
     file_name: str
     tags: list[str]
     decided: list[str]
@@ -35,8 +41,8 @@ def sync(dataset: Any) -> None:
 def click(dataset: Any, word: str, ids: Sequence[str]) -> None:
     """Give these samples one of the four words."""
     with _in_step(dataset) as decisions:
-        names = dataset.select(ids).values("file_name")
-        before = [decisions[name] for name in names]
+        names = [decisions.names.by_id[each] for each in dataset.select(ids).values("frame_id")]
+        before = {decisions.names.id_of(name) or 0: decisions[name] for name in names}
         for name in names:
             decisions.decide(name, **{WORDS[word]: word})
     _clicks.append(before)
@@ -45,10 +51,14 @@ def click(dataset: Any, word: str, ids: Sequence[str]) -> None:
 def undo(dataset: Any) -> list[str]:
     """Take back the last click, and name its frames."""
     with _in_step(dataset) as decisions:
-        for row in _clicks[-1] if _clicks else []:
+        rows = {
+            decisions.names.by_id[id]: row for click in _clicks[-1:] for id, row in click.items()
+        }
+        for name, row in rows.items():
             cells = ("decision", "label", "recheck", "by", "when")
-            decisions.set(row.file_name, **{cell: getattr(row, cell) for cell in cells})
-    return [row.file_name for row in _clicks.pop()] if _clicks else []
+            decisions.set(name, **{cell: getattr(row, cell) for cell in cells})
+    del _clicks[-1:]
+    return list(rows)
 
 
 def unsaved_tags(dataset: Any) -> dict[str, dict[str, str]]:
@@ -61,12 +71,35 @@ def _in_step(dataset: Any) -> Iterator[Decisions]:
     """Save new tags, let the caller decide more, write the file, and only then show it."""
     path = Path(dataset.info["decisions_file"])
     with lock(path):
-        samples = _samples(dataset)
-        with editing(path, dataset.info["case_clashes"]) as decisions:
+        Outputs(path.parent).finish()
+        names = _names(coco := path.with_name("coco.json"), stamp(coco))
+        samples = _follow_renames(dataset, names)
+        with editing(path, names) as decisions:
             for name, cells in _changes(samples).items():
                 decisions.decide(name, **cells)
             yield decisions
         _show(dataset, samples, decisions)
+
+
+@lru_cache(1)
+def _names(coco_file: Path, _stamp: str) -> FrameNames:
+    return FrameNames(read_json(coco_file, CocoFrames))
+
+
+def _follow_renames(dataset: Any, names: FrameNames) -> list[_Sample]:
+    """An import may run while the App is open, and the old path may then show another picture."""
+    samples = _samples(dataset)
+    if any(each.frame_id not in names.by_id for each in samples):
+        raise UserError("coco.json was made afresh while the App was open. Start it again.")
+    renamed = [each for each in samples if names.by_id[each.frame_id] != each.file_name]
+    for each in renamed:
+        sample, name = dataset[each.id], names.by_id[each.frame_id]
+        if (path := Path(sample.filepath).as_posix()).endswith(f"/{each.file_name}"):
+            moved = path.removesuffix(each.file_name) + name
+            sample.filepath = moved if Path(moved).exists() else sample.thumbnail
+        sample.file_name = name
+        sample.save()
+    return _samples(dataset) if renamed else samples
 
 
 def _samples(dataset: Any) -> list[_Sample]:

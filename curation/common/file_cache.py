@@ -26,7 +26,7 @@ class FileCache:
         self._stored = stored.get(_code_version(), {})
 
     def recall(self, key: str, kind: type[T]) -> T | None:
-        if (answer := self._stored.get(key)) is None:
+        if (answer := self._used.get(key, self._stored.get(key))) is None:
             return None
         try:
             value = msgspec.json.decode(answer, type=kind)

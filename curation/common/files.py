@@ -1,4 +1,4 @@
-"""Finding, recognising and safely writing files."""
+"""Comparing, recognising and safely writing files."""
 
 import hashlib
 import os
@@ -9,16 +9,14 @@ import unicodedata
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from typing import TypeVar
 
 import msgspec
 
 from cropscout.curation.common.errors import InUseError, UserError
 
-_SAMPLES, _SAMPLE_BYTES = 8, 16384
 _UNFINISHED = ".unfinished-"
 _DIGITS = re.compile("([0-9]+)")
 T = TypeVar("T")
@@ -28,37 +26,6 @@ IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".tif", ".tiff", ".bmp", ".webp"}
     | {".gif", ".jp2", ".heic", ".heif", ".avif", ".dng", ".arw", ".cr2", ".cr3", ".nef", ".raw"}
 )
-
-
-@dataclass
-class Listing:
-    """Names are relative to the folder, with `/`, in natural order."""
-
-    files: list[str] = field(default_factory=list)
-    unreadable_folders: dict[str, str] = field(default_factory=dict)
-
-
-def list_folder(folder: Path, skip: Iterable[Path] = ()) -> Listing:
-    """Every file below a folder but the hidden ones. A linked folder is entered once."""
-    if not folder.is_dir():
-        raise UserError(f"{folder} {'is not a folder' if folder.exists() else 'does not exist'}.")
-    listing = Listing()
-    entered = {os.path.realpath(other) for other in skip} - {os.path.realpath(folder)}
-
-    def note(error: OSError) -> None:
-        name = Path(error.filename).relative_to(folder).as_posix()
-        listing.unreadable_folders[name] = str(error.strerror)
-
-    for parent, folders, files in os.walk(folder, onerror=note, followlinks=True):
-        if (real := os.path.realpath(parent)) in entered:
-            folders.clear()
-            continue
-        entered.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        prefix = "".join(f"{part}/" for part in Path(parent).relative_to(folder).parts)
-        listing.files += [prefix + name for name in files if not name.startswith(".")]
-    listing.files.sort(key=natural_order)
-    return listing
 
 
 def suffix(name: str) -> str:
@@ -89,28 +56,25 @@ def fold(text: str) -> str:
     return unicodedata.normalize("NFKC", text).strip().casefold()
 
 
-def fingerprint(file: BinaryIO) -> str:
-    """Identify a file's content from its size and 128 KB that are spread over its length."""
-    size = file.seek(0, os.SEEK_END)
-    last = max(0, size - _SAMPLE_BYTES)
-    samples = [str(size).encode()]
-    for index in range(_SAMPLES):
-        file.seek(last * index // (_SAMPLES - 1))
-        samples.append(file.read(_SAMPLE_BYTES))
-    return digest(b"".join(samples))
+def stamp(path: str | Path, *, renames: bool = False) -> str:
+    """Changes when the file is written or removed, and costs no read.
 
-
-def stamp(path: str | Path) -> str:
-    """Changes when the file is written or removed, and costs no read."""
+    With `renames`, also when another file of the same size and time takes its name.
+    """
     try:
         status = os.stat(path)  # noqa: PTH116 (a Path costs too much for a season)
     except OSError:
         return "missing"
-    return f"{status.st_size}:{status.st_mtime_ns}"
+    return f"{status.st_size}:{status.st_mtime_ns}" + f":{status.st_ctime_ns}" * renames
 
 
 def stamps_digest(folder: Path, names: Iterable[str]) -> str:
     return digest([(ascii(name), stamp(f"{folder}/{name}")) for name in names])
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:20]
 
 
 def digest(content: object) -> str:
@@ -152,7 +116,7 @@ def lock(path: Path) -> AbstractContextManager[object]:
     """Keeps other processes and threads from a file, by waiting. Its holder can take it again."""
     from filelock import FileLock  # slow to load, and most commands only read
 
-    return FileLock(path.with_name(f".{path.name}.lock").resolve(), is_singleton=True)
+    return FileLock(path.with_name(f".{path.name.lstrip('.')}.lock").resolve(), is_singleton=True)
 
 
 @contextmanager

@@ -80,7 +80,6 @@ def set_up_process() -> None:
     warnings.filterwarnings("ignore", module="PIL")
     logging.getLogger("tifffile").disabled = True
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
-    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
     gc.set_threshold(100_000)  # a season is millions of small records, and none is a cycle
 
 

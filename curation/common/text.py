@@ -1,10 +1,15 @@
 """Turns of phrase that the summaries share."""
 
+import shlex
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 SHOWN = 8
 SOURCE_CHANGED = "  The source folder has changed since the import; import again to take that in."
+OUTDATED_NAMES = (
+    "  decisions.csv was saved with the names from before an import renamed frames, and is read by "
+    "those. Import again to bring its names up to date."
+)
 
 
 def count(number: int, noun: str) -> str:
@@ -26,4 +31,9 @@ def figure(value: float | None) -> str:
 
 def unmatched(names: list[str]) -> Iterator[str]:
     if names:
-        yield f"  These rows of decisions.csv match no frame, and are kept: {some(names)}"
+        yield f"  Rows of decisions.csv that match no present frame, and are kept: {some(names)}"
+
+
+def in_force(words: Sequence[str]) -> str:
+    """A step's remembered options, as they would be typed."""
+    return f"  Options in force: {shlex.join(words) or 'the defaults'}"

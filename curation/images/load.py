@@ -12,15 +12,17 @@ import numpy as np
 import simplejpeg
 import tifffile
 from msgspec import Struct
+from msgspec.structs import astuple
 from numpy.typing import NDArray
 from PIL import Image, UnidentifiedImageError
 from PIL.ExifTags import Base
 
-from cropscout.curation.coco import Capture
+from cropscout.curation.coco import Capture, Frame, Picture
 from cropscout.curation.common.errors import BadFileError
-from cropscout.curation.common.files import fingerprint, suffix
+from cropscout.curation.common.files import suffix
 from cropscout.curation.images.embedded import embedded_image
 from cropscout.curation.images.exif import read_capture
+from cropscout.curation.images.fingerprint import fingerprint, is_sampled, sampled_fingerprint
 from cropscout.curation.images.orientations import EXIF_ORIENTATIONS, UPRIGHT, Orientation
 
 MAX_MEGAPIXELS = 250
@@ -29,6 +31,7 @@ Image.MAX_IMAGE_PIXELS = None  # Pillow's own limit is below today's cameras; ou
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _RAW_SUFFIXES = (".dng", ".arw", ".cr2", ".nef")  # TIFF whose first page is only a preview
 _BAD_EXIF = (SyntaxError, ValueError, TypeError, struct.error)  # the picture is still usable
+_EXIF_NUMBERS = {UPRIGHT: 1} | {each: number for number, each in EXIF_ORIENTATIONS.items()}
 _RANGE_PERCENTILES = (0.01, 99.99)  # wide, because the anomaly may be the hottest spot
 
 Pixels = NDArray[np.uint8]
@@ -48,13 +51,39 @@ class Header(Struct):
     capture: Capture | None = None
     fingerprint: str = ""
 
+    def picture(self, file_name: str) -> Picture:
+        return Picture(file_name, *self.size_wh, self.fingerprint, _EXIF_NUMBERS[self.orientation])
+
+    def frame(self, file_name: str, anomalous: bool | None = None, **fields: Any) -> Frame:
+        """Its id is left at 0."""
+        picture = astuple(self.picture(file_name))
+        return Frame(*picture, id=0, capture=self.capture, anomalous=anomalous, **fields)
+
 
 def read_header(path: Path) -> Header:
     """Check an image without decoding it. A path to LabelMe JSON means its embedded image."""
     with _opened(path) as file:
+        return _header(file)
+
+
+def identify(path: Path) -> Header:
+    """The header with its `fingerprint`, for which the whole file is read."""
+    with _opened(path) as file:
         header = _header(file)
-        header.fingerprint = fingerprint(file)
+        header.fingerprint = fingerprint(file, header.format)
         return header
+
+
+def read_sampled_fingerprint(path: Path) -> str:
+    with _opened(path) as file:
+        return sampled_fingerprint(file)
+
+
+def holds(path: Path, picture: Picture) -> bool:
+    """Whether the file is still this picture, the same way up."""
+    if is_sampled(picture.fingerprint):
+        return read_sampled_fingerprint(path) == picture.fingerprint
+    return identify(path).picture(picture.file_name).pixels_key == picture.pixels_key
 
 
 def load_image(

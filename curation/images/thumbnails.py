@@ -1,4 +1,4 @@
-"""Small JPEGs for the App, whose grid would crawl on originals, and which cannot show TIFF."""
+"""Small JPEGs: for matching, and for the App, which crawls on originals and cannot show TIFF."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -18,7 +18,7 @@ THUMBNAIL_SIDE, PREVIEW_SIDE = 512, 4096
 
 
 def thumbnail_path(frame: Frame, views: Views, cache: Path, side: int = THUMBNAIL_SIDE) -> Path:
-    return cache / "thumbnails" / f"{digest([frame.fingerprint, views.value_ranges, side])}.jpg"
+    return cache / "thumbnails" / f"{digest([frame.pixels_key, views.value_ranges, side])}.jpg"
 
 
 def save_thumbnail(pixels: Pixels, path: Path, side: int = THUMBNAIL_SIDE) -> None:
@@ -28,25 +28,28 @@ def save_thumbnail(pixels: Pixels, path: Path, side: int = THUMBNAIL_SIDE) -> No
         temporary.write_bytes(as_jpeg(np.asarray(small, np.uint8)))
 
 
+def small_copy(frame: Frame, views: Views, cache: Path, side: int = THUMBNAIL_SIDE) -> Path:
+    """It is made if it is not there, and is plain grey for a frame that cannot be read."""
+    if not (path := thumbnail_path(frame, views, cache, side)).exists():
+        width, height = fit_within(frame.size_wh, side)
+        try:
+            pixels = views.first(frame, (width, height), strict=False)
+        except BadFileError:
+            pixels = np.full((height, width, 3), 128, np.uint8)
+        save_thumbnail(pixels, path, side)
+    return path
+
+
 def make_previews(
     frames: Sequence[Frame], views: Views, cache: Path
 ) -> Iterator[tuple[Frame, tuple[Path, Path]]]:
     """Yield each frame with its picture for the viewer, and the thumbnail that screening made."""
 
-    def preview(frame: Frame, side: int) -> Path:
-        if not (path := thumbnail_path(frame, views, cache, side)).exists():
-            width, height = fit_within(frame.size_wh, side)
-            try:
-                pixels = views.first(frame, (width, height), strict=False)
-            except BadFileError:
-                pixels = np.full((height, width, 3), 128, np.uint8)
-            save_thumbnail(pixels, path, side)
-        return path
-
     def both(frame: Frame) -> tuple[Path, Path]:
-        original = views.folder / frame.file_name
-        shown = original if _browser_shows(original) else preview(frame, PREVIEW_SIDE)
-        return shown, preview(frame, THUMBNAIL_SIDE)
+        shown = views.folder / frame.file_name
+        if not _browser_shows(shown):
+            shown = small_copy(frame, views, cache, PREVIEW_SIDE)
+        return shown, small_copy(frame, views, cache)
 
     for frame, paths in attempt_each(both, frames):
         assert not isinstance(paths, BadFileError)  # `both` has an answer for every file

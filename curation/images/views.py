@@ -27,7 +27,7 @@ class Views:
 
     def stamp(self, frame: Frame) -> str:
         """Changes whenever one of the frame's files does."""
-        return " ".join(f"{each.fingerprint}:{stamp(path)}" for path, each in self.files(frame))
+        return " ".join(f"{each.pixels_key}:{stamp(path)}" for path, each in self.files(frame))
 
     def first(self, frame: Frame, size_wh: tuple[int, int], *, strict: bool = True) -> Pixels:
         return load_image(self.folder / frame.file_name, size_wh, self.value_ranges, strict=strict)

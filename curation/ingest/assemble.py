@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from cropscout.curation.coco import Frame, Picture
+from cropscout.curation.coco import Frame
 from cropscout.curation.common.files import is_label
 from cropscout.curation.ingest.candidates import SOLE_ANNOTATOR, Candidate
 from cropscout.curation.labels.classes import NEEDS_ANOMALY_LABEL, LabelRules, Verdict
@@ -37,11 +37,8 @@ def assemble(candidate: Candidate, rules: LabelRules) -> tuple[Frame, list[Label
     flags: dict[str, bool] = {}
     for drawing in kept:
         flags |= {name: flags.get(name) or ticked for name, ticked in drawing.flags.items()}
-    frame = Frame(
+    frame = header.frame(
         candidate.file_name,
-        *header.size_wh,
-        header.fingerprint,
-        id=0,
         anomalous=verdict.anomalous,
         undecided_because=verdict.undecided_because,
         label_files=list(candidate.label_files.values()),
@@ -51,14 +48,14 @@ def assemble(candidate: Candidate, rules: LabelRules) -> tuple[Frame, list[Label
         ignored=[polygon for each in kept for polygon in each.ignored],
         stated_size=next(filter(None, (each.stated_size for each in kept)), None),
         votes={name: each.anomalous for name, each in verdicts.items() if voted},
-        capture=header.capture,
+        draft_of=candidate.draft_of,
     )
     if is_label(frame.file_name):
         frame.embedded_in = frame.file_name
         frame.embedded_copy = f"{header.fingerprint}.{header.format.lower()}"
     if candidate.second_view:
         name, second = candidate.second_view
-        frame.second_view = Picture(name, *second.size_wh, second.fingerprint)
+        frame.second_view = second.picture(name)
     return frame, shapes
 
 

@@ -1,13 +1,15 @@
 """Joins images, label files and second views into candidates for frames."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 from cropscout.curation.common.files import digest, is_image, is_label, natural_order
-from cropscout.curation.images.load import Header, read_header
+from cropscout.curation.images.load import Header, identify
 from cropscout.curation.ingest.inventory import Inventory
 from cropscout.curation.labels.annotations import Drawing, draw
+from cropscout.curation.labels.classes import MODEL_LABELLED
 from cropscout.curation.labels.coco_reader import read_coco
 from cropscout.curation.labels.import_log import SKIPPED, Entry
 from cropscout.curation.labels.labelme import LabelFile, read_label_file
@@ -25,12 +27,13 @@ class Candidate:
     drawings: dict[str, Drawing] = field(default_factory=dict)
     label_files: dict[str, str] = field(default_factory=dict)
     second_view: tuple[str, Header] | None = None
+    draft_of: str = ""
 
     def label_digest(self) -> str:
         return digest(sorted(drawing.digest for drawing in self.drawings.values()))
 
 
-def gather(inventory: Inventory) -> list[Candidate]:
+def gather(inventory: Inventory, taken_as_normal: Callable[[Candidate], bool]) -> list[Candidate]:
     """Every file of the inventory ends up in a candidate or in the inventory's log."""
     sources, gatherer = inventory.sources, _Gatherer(inventory)
     if sources.coco_files:
@@ -43,7 +46,7 @@ def gather(inventory: Inventory) -> list[Candidate]:
             sources.source: voters.get(sources.source, SOLE_ANNOTATOR),
         }.items():
             gatherer.take_labelme(folder, annotator)
-    gatherer.settle_orphans()
+    gatherer.settle_orphans(taken_as_normal)
     if sources.second_view:
         gatherer.take_second_view(sources.second_view)
     return [gatherer.candidates[name] for name in sorted(gatherer.candidates, key=natural_order)]
@@ -63,9 +66,7 @@ class _Gatherer:
         self.inventory = inventory
         self.source = inventory.sources.source
         self.images = inventory.names(self.source, is_image)
-        headers, _ = inventory.read(
-            self.source, self.images, Header, read_header, "Checking images"
-        )
+        headers, _ = inventory.read(self.source, self.images, Header, identify, "Checking images")
         self.candidates = {name: Candidate(name, header) for name, header in headers.items()}
         self.orphan_labels: dict[str, Entry] = {}  # by the name that a partner would resemble
         self.maybe_labelled: dict[
@@ -92,7 +93,7 @@ class _Gatherer:
         embedded = [
             name for name in orphans if labels[name].has_image_data and folder == self.source
         ]
-        headers, _ = inventory.read(folder, embedded, Header, read_header, "Checking copies")
+        headers, _ = inventory.read(folder, embedded, Header, identify, "Checking copies")
         for name, header in headers.items():
             self.candidates[name], pairs.images[name] = Candidate(name, header), name
             detail = f'no file for "{labels[name].image_path}"'
@@ -132,7 +133,7 @@ class _Gatherer:
             else:
                 inventory.note(self.source, name, "unused_label", "not one of the COCO files given")
 
-    def settle_orphans(self) -> None:
+    def settle_orphans(self, taken_as_normal: Callable[[Candidate], bool]) -> None:
         """Log labels without images and images without labels, each with its likely partner."""
         bare = [name for name, each in self.candidates.items() if not each.drawings]
         suggester = Suggester(bare if self.orphan_labels else [])
@@ -143,8 +144,16 @@ class _Gatherer:
                     partner, f"no label file; perhaps {entry.path} is its own"
                 )
             self.inventory.log.append(entry)
+        labelled = {
+            each.header.fingerprint: each for each in self.candidates.values() if each.drawings
+        }
         for name in bare:
-            if self.inventory.sources.unlabelled == "normal" and name not in self.maybe_labelled:
+            copy = labelled.get(self.candidates[name].header.fingerprint)
+            if copy and any(MODEL_LABELLED in each.flags for each in copy.drawings.values()):
+                copy.draft_of = copy.draft_of or name
+            if copy:
+                self.maybe_labelled[name] = f"its copy {copy.file_name} has the label"
+            if name not in self.maybe_labelled and taken_as_normal(self.candidates[name]):
                 self.inventory.note(
                     self.source, name, "missing_label", "no label", "taken as normal"
                 )
@@ -158,7 +167,7 @@ class _Gatherer:
         available = inventory.names(folder, is_image)
         partners = second_views(self.candidates, available)
         wanted = list(dict.fromkeys(found[0] for found in partners.values() if len(found) == 1))
-        headers, _ = inventory.read(folder, wanted, Header, read_header, "Checking second views")
+        headers, _ = inventory.read(folder, wanted, Header, identify, "Checking second views")
         for name, found in partners.items():
             if len(found) == 1 and found[0] in headers:
                 self.candidates[name].second_view = found[0], headers[found[0]]

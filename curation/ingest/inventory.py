@@ -1,6 +1,6 @@
 """The files of one import: which were found, what they hold, and why any is left out."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -10,7 +10,8 @@ import msgspec
 
 from cropscout.curation.common.errors import BadFileError
 from cropscout.curation.common.file_cache import FileCache
-from cropscout.curation.common.files import Listing, is_image, is_label, is_unicode, stamp
+from cropscout.curation.common.files import is_image, is_label, is_unicode, stamp
+from cropscout.curation.common.listing import Listing
 from cropscout.curation.common.parallel import Track, attempt_many
 from cropscout.curation.ingest.sources import Sources
 from cropscout.curation.labels.import_log import SKIPPED, Entry
@@ -60,13 +61,26 @@ class Inventory:
         self, folder: str, names: list[str], kind: type[T], read: Callable[[Path], T], title: str
     ) -> tuple[dict[str, T], dict[str, BadFileError]]:
         """Read the files that the cache does not know. Those that cannot be read are logged."""
-        prefix = f"{kind.__name__}:{self.sources.encoding}:{folder}"
-        paths = {name: f"{folder}/{name}" for name in names}
-        jobs = {name: (f"{prefix}/{name}:{stamp(path)}", (path,)) for name, path in paths.items()}
-        found, failed = self.work_out(jobs, kind, partial(_at_path, read), title)
+        found, failed = self.read_quietly(folder, names, kind, read, title)
         for name, error in failed.items():
             self.note(folder, name, error.problem, str(error))
         return found, failed
+
+    def read_quietly(
+        self,
+        folder: str,
+        names: Iterable[str],
+        kind: type[T],
+        read: Callable[[Path], T],
+        title: str,
+    ) -> tuple[dict[str, T], dict[str, BadFileError]]:
+        prefix = f"{kind.__name__}:{self.sources.encoding}:{folder}"
+        paths = {name: f"{folder}/{name}" for name in names}
+        jobs = {
+            name: (f"{prefix}/{name}:{stamp(path, renames=True)}", (path,))
+            for name, path in paths.items()
+        }
+        return self.work_out(jobs, kind, partial(_at_path, read), title)
 
     def work_out(
         self, jobs: Mapping[str, Job], kind: type[T], work: Callable[..., T], title: str

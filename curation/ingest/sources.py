@@ -5,15 +5,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-from cropscout.curation.common.files import (
-    Listing,
-    digest,
-    is_image,
-    is_label,
-    list_folder,
-    stamp,
-    stamps_digest,
-)
+from cropscout.curation.common.files import digest, is_image, is_label, stamp, stamps_digest
+from cropscout.curation.common.listing import Listing, list_folder
+from cropscout.curation.common.outputs import Role
 
 Unlabelled = Literal["skip", "normal"]
 
@@ -26,7 +20,8 @@ class Sources(Struct, kw_only=True):
     annotators: list[str] = []
     coco_files: list[str] = []
     anomaly_labels: list[str] = []
-    known_anomaly_labels: list[str] = []  # those of them that other frames have borne out
+    guessed_labels: list[str] = []  # each was the only label once, and was taken as the anomaly
+    normal_labels: list[str] = []
     unlabelled: Unlabelled = "skip"
     encoding: str | None = None
 
@@ -36,7 +31,9 @@ class Sources(Struct, kw_only=True):
     def listings(self) -> dict[str, Listing]:
         """A folder that lies inside another, such as an annotator's, is listed only as itself."""
         folders = [Path(folder) for folder in self.folders()]
-        return {str(folder): list_folder(folder, skip=folders) for folder in folders}
+        # A COCO file names its images, and may be one that build-split exported.
+        hide: list[Role] = [] if self.coco_files else ["result"]
+        return {str(folder): list_folder(folder, folders, hide) for folder in folders}
 
     def state(self, listings: dict[str, Listing]) -> str:
         """Changes whenever an image or label file is added, changed or removed."""

@@ -160,7 +160,7 @@ def _annotate(parts: list[_Placed], size_wh: tuple[int, int], drawing: Drawing) 
         segmentation=Raw(msgspec.json.encode(polygons)),
         area=area,
         bbox=coco_mask.toBbox(code).tolist(),
-        iscrowd=int(shapes[0].iscrowd),
+        iscrowd=0,  # 1 would promise a run-length mask, and trainers would drop it
         shape_type=", ".join(dict.fromkeys(shape.shape_type or "polygon" for shape in shapes)),
         group_id=shapes[0].group_id,
         flags=flags,

@@ -1,9 +1,10 @@
 """Whether a frame is normal or anomalous, from the names of its flags and shapes."""
 
 import difflib
+import itertools
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import NamedTuple
@@ -60,8 +61,8 @@ class LabelRules:
         if self.is_normal(ticked):
             return Verdict(False)
         if slip := next((name for name in drawing.names() if fold(name) in self.slips), None):
-            meant = self.spellings[self.near_misses[fold(slip)]]
-            return Verdict(None, f'its label "{slip}" may be a slip for "{meant}"')
+            meant = self.near_misses[fold(slip)]
+            return Verdict(None, f'its label "{slip}" may mean "{meant}"')
         if drawing.has_nameless_shape:
             return Verdict(None, "it has a shape without a label, which may be an anomaly")
         if self.is_anomaly(drawing.flags) and not self.is_normal(drawing.flags):
@@ -74,15 +75,21 @@ class LabelRules:
 
 
 def label_rules(
-    drawings: Sequence[Drawing], globs: Sequence[str], known: Sequence[str] = ()
+    drawings: Sequence[Drawing],
+    globs: Sequence[str],
+    *,
+    remembered: Collection[str] = (),
+    guessed: Collection[str] = (),
+    normal: Collection[str] = (),
+    flights: Sequence[str] = (),
 ) -> LabelRules:
     """Work out what each name means. Among several unknown labels, nothing is guessed.
 
-    A glob that matches nothing is a mistake, unless it is `known` from other frames.
+    A glob that matches nothing is a mistake, unless it is `remembered`. `guessed` were lone labels
+    once, and `normal` are no anomalies whatever matches them. `flights` has each drawing's folder.
     """
     written: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    names = Counter(name for each in drawings for name in each.names())
-    for name, count in names.items():
+    for name, count in Counter(name for each in drawings for name in each.names()).items():
         written[fold(name)][name.strip()] += count
     for name in (IGNORE, MODEL_LABELLED, CONFIRMED):
         written.pop(name, None)
@@ -90,39 +97,52 @@ def label_rules(
     shape_flags = {fold(name) for each in drawings for name in each.shape_flags}
     offered = {fold(name) for each in drawings for name in each.flags} - {MODEL_LABELLED, CONFIRMED}
 
-    anomalous = set(ANOMALOUS_NAMES)
+    anomalous, settled = set(ANOMALOUS_NAMES) | {*map(fold, guessed)}, {*map(fold, normal)}
     for glob in globs:
         found = _matches(glob, candidates := spellings.keys() | shape_flags | offered)
-        if not found and glob not in known:
+        if not found and glob not in remembered:
             raise _no_match(glob, candidates, spellings)
         anomalous |= found
+    anomalous -= settled
+    others = spellings.keys() - anomalous - NORMAL_NAMES - settled
 
-    unknown = spellings.keys() - anomalous - NORMAL_NAMES
-    drawn = {fold(name) for each in drawings for name in each.labels} | shape_flags
+    unknown, lone_label = set[str](), None
     on_normal = [each for each in drawings if not NORMAL_NAMES.isdisjoint(map(fold, each.ticked()))]
-    lone_label = None
-    if globs or drawn & anomalous:
-        unknown = set()  # the anomaly has been named, so the rest is crop and context
-    elif len(unknown) == 1 and not spellings.keys() & anomalous:
+    if not globs:  # with one, the anomaly has been named, and the rest is crop and context
+        named = ANOMALOUS_NAMES & anomalous
+        marked = [each for each in drawings if named & {*map(fold, each.labels + each.shape_flags)}]
+        unknown = others - (_names_in(marked + on_normal) if marked else set())
         # A label on frames flagged normal, or on every frame, is more likely the crop.
-        def having(some: Iterable[Drawing]) -> int:
-            return sum(bool(unknown & {*map(fold, d.names())}) for d in some)
-
-        if not having(on_normal) and having(drawings) < len(drawings):
+        if (
+            len(unknown) == 1
+            and not (guessed or marked or spellings.keys() & anomalous)
+            and not unknown & _names_in(on_normal)
+            and not all(unknown & _names_in([each]) for each in drawings)
+        ):
             anomalous.add(name := unknown.pop())
             lone_label = spellings[name]
-    used = sorted(anomalous & spellings.keys())
-    near_misses = {
-        name: match
-        for name in sorted(spellings.keys() - anomalous - NORMAL_NAMES - unknown)
-        for match in difflib.get_close_matches(name, used, 1, _NEAR_MISS)
+
+    targets = {name: spellings[name] for name in anomalous & spellings.keys()}
+    targets |= {
+        core: core for each in [*globs, *guessed] if len(core := fold(each).strip("*?_- ")) > 2
     }
-    slips = frozenset(
-        name
-        for name, match in near_misses.items()
-        if _bare(name) == _bare(match)
-        or written[name].total() <= max(1, _RARE_SLIP * written[match].total())
-    )
+    near_misses = {
+        name: targets[match]
+        for name in sorted(others - anomalous - unknown)
+        if (match := _resembled(name, sorted(targets.keys() - settled)))
+    }
+    flights = flights or [""] * len(drawings)
+
+    def is_slip(name: str, meant: str) -> bool:
+        """Only a common label that every flight has is surely another thing, as seed is to weed."""
+        having = {
+            at for at, each in zip(flights, drawings, strict=True) if name in _names_in([each])
+        }
+        usual = written[fold(meant)].total()
+        rare = written[name].total() <= max(1, _RARE_SLIP * usual) or not usual
+        return rare or _bare(fold(meant)) in _bare(name) or having != set(flights)
+
+    slips = frozenset(name for name, meant in near_misses.items() if is_slip(name, meant))
     return LabelRules(
         frozenset(anomalous),
         frozenset(unknown),
@@ -132,6 +152,21 @@ def label_rules(
         near_misses,
         slips,
     )
+
+
+def _names_in(drawings: Iterable[Drawing]) -> set[str]:
+    return {fold(name) for each in drawings for name in each.names()}
+
+
+def _resembled(name: str, labels: Sequence[str]) -> str | None:
+    """The label that this name holds, or that it or a word of it is spelt almost like."""
+    held = (label for label in labels if len(_bare(label)) > 1 and _bare(label) in _bare(name))
+    close = (
+        match
+        for word in (name, *re.split(r"[\W_]+", name))
+        for match in difflib.get_close_matches(word, labels, 1, _NEAR_MISS)
+    )
+    return next(itertools.chain(held, close), None)
 
 
 def _bare(name: str) -> str:

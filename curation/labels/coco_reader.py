@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any, TypeVar
 
+import cv2
 import msgspec
 import numpy as np
 from msgspec import Raw, Struct
@@ -21,6 +22,7 @@ from cropscout.curation.labels.labelme import LabelFile, stated_size
 
 T = TypeVar("T")
 MAX_MEGABYTES = 1000
+_BY_CHANCE = 0.001
 Id = int | float | str
 
 
@@ -55,7 +57,7 @@ class _RunLengths(Struct):
 class _Annotation(Struct):
     segmentation: list[list[float] | float] | _RunLengths | None = None
     bbox: list[float] | None = None
-    iscrowd: bool | None = None
+    attributes: Any = None  # CVAT keeps a box's rotation here
     anomaly: bool = False
     flags: dict[str, bool] = {}
     description: str = ""
@@ -101,11 +103,26 @@ def read_coco(path: Path, name: str) -> tuple[dict[str, LabelFile], list[Entry]]
             # Something was drawn there, which must still count for the frame's class.
             shapes[image_id].append({"label": categories.get(category_id), "points": []})
 
-    records = {}
+    records, unfinished = (
+        {},
+        _unfinished(
+            {
+                key: bool(shapes[_id(each.id)] or each.flags) or each.anomalous is not None
+                for key, each in images.items()
+            }
+        ),
+    )
     for key, image in images.items():
         if uses[_id(image.id)] > 1:
             detail = f"{image.file_name} shares the id {image.id} with another image"
             log.append(Entry(key, "ambiguous_pair", detail))
+            continue
+        if key in unfinished:
+            detail = (
+                f"the labelling seems to stop before {image.file_name}. "
+                "If the rest are normal, give --unlabelled normal"
+            )
+            log.append(Entry(key, "unfinished", detail))
             continue
         flags = dict(image.flags)
         if image.anomalous is not None:
@@ -119,6 +136,20 @@ def read_coco(path: Path, name: str) -> tuple[dict[str, LabelFile], list[Entry]]
             stated_size=stated_size(image.width, image.height),
         )
     return records, log
+
+
+def _unfinished(labelled: dict[str, bool]) -> set[str]:
+    """The records after the last one with a label, if they are too many to be normal by chance.
+
+    Labelling tools export the tasks that nobody has opened as images without annotations.
+    """
+    done = np.flatnonzero(list(labelled.values()))
+    if not len(done):
+        return set(labelled)
+    rest, longest_gap = len(labelled) - 1 - done[-1], np.diff(done, prepend=-1).max() - 1
+    chance = (1 - (len(done) + 1) / (done[-1] + 3)) ** rest
+    # Normal frames come in stretches, so a stretch like the others is no sign.
+    return set(list(labelled)[-rest:]) if chance < _BY_CHANCE and rest > 3 * longest_gap else set()
 
 
 def _id(value: object) -> str:
@@ -144,12 +175,15 @@ def _shapes(annotation: _Annotation, label: str, number: int) -> list[dict[str, 
     if not parts and len(annotation.bbox or []) == 4:
         x, y, width, height = annotation.bbox or []
         parts = [{"shape_type": "rectangle", "points": [(x, y), (x + width, y + height)]}]
+        attributes = annotation.attributes if isinstance(annotation.attributes, dict) else {}
+        if degrees := msgspec.convert(attributes.get("rotation") or 0, float, strict=False):
+            corners = cv2.boxPoints(((x + width / 2, y + height / 2), (width, height), degrees))
+            parts = [{"shape_type": "oriented_rectangle", "points": corners.tolist()}]
     common = {
         "label": label,
         "group_id": number if len(parts) > 1 else None,
         "flags": annotation.flags | ({"anomalous": True} if annotation.anomaly else {}),
         "description": annotation.description,
-        "iscrowd": bool(annotation.iscrowd),
     }
     return [common | part for part in parts or [{"points": []}]]
 

@@ -23,7 +23,6 @@ class Shape(Struct):
     description: str | None = None
     mask: str | None = None
     text: str | None = None  # AnyLabeling's word for the description
-    iscrowd: bool = False  # only from COCO
 
     def __post_init__(self) -> None:
         self.description = self.description or self.text

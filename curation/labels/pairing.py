@@ -70,7 +70,10 @@ def pair(image_paths: Mapping[str, str], images: Collection[str], *, by_stem: bo
             return []
         for hint in hints:
             found = names.get(stem(posixpath.basename(hint)), [])
-            found = [image for image in found if posixpath.dirname(image) not in self_labelled]
+            if by_stem or not re.match(
+                r"\.\./|/|\w:", hint
+            ):  # a record's path that leaves the folder
+                found = [each for each in found if posixpath.dirname(each) not in self_labelled]
             # A label under a flight's name is for that flight's images or for none.
             flights = _folder_names(hints[0]) & telling
             if found := [image for image in found if flights <= _folder_names(image)]:

@@ -1,7 +1,7 @@
 """Finds the same picture again, although it was re-encoded, resized, mirrored or turned."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import cv2
 import numpy as np
@@ -44,6 +44,14 @@ def similarity(a: NDArray[np.float32], b: NDArray[np.float32]) -> NDArray[np.flo
     return np.max(both, axis=(0, 2, 3))
 
 
+def similarities(first: bytes, second: bytes) -> tuple[float, float]:
+    """Of two signatures: as they are, and in the best orientation."""
+    if not (first and second):
+        return 0, 0
+    a, b = _units([first, second])[:, None]
+    return float((a * b).sum()), float(similarity(a, b)[0])
+
+
 def duplicate_sets(signatures: Mapping[str, bytes]) -> list[list[str]]:
     """Sets of two or more names. Each signature is compared with a few neighbours in a tree."""
     names = defaultdict(list)
@@ -54,8 +62,7 @@ def duplicate_sets(signatures: Mapping[str, bytes]) -> list[list[str]]:
         return []
     from scipy.spatial import KDTree  # slow to load
 
-    units = np.frombuffer(b"".join(names), np.int8).reshape(-1, _SIDE, _SIDE).astype(np.float32)
-    units /= np.linalg.norm(units, axis=(1, 2), keepdims=True)
+    units = _units(names)
     keys = _keys(units)
     # An exact search of a large tree nears every pair, so far neighbours get less effort there.
     slack = max(1, (len(keys) / _SEARCHED_CLOSELY) ** 0.5)
@@ -72,6 +79,13 @@ def duplicate_sets(signatures: Mapping[str, bytes]) -> list[list[str]]:
     for label, same in zip(components(len(units), *np.hstack(pairs)), names.values(), strict=True):
         sets[label] += same
     return [members for members in sets.values() if len(members) > 1]
+
+
+def _units(signatures: Iterable[bytes]) -> NDArray[np.float32]:
+    values = (
+        np.frombuffer(b"".join(signatures), np.int8).reshape(-1, _SIDE, _SIDE).astype(np.float32)
+    )
+    return values / np.linalg.norm(values, axis=(1, 2), keepdims=True)
 
 
 def _keys(units: NDArray[np.float32]) -> NDArray[np.float32]:

@@ -11,7 +11,7 @@ from cropscout.curation.labels.decisions import Decision, Decisions
 
 COLUMNS = ("file_name", "flag", "detail")  # of outliers.csv
 # Until someone keeps it, a frame with one of these cannot be used. Any other may be the anomaly.
-BLOCKING = ("corrupt", "size_mismatch")
+BLOCKING = ("corrupt", "size_mismatch", "stale_label")
 
 
 class Issue(NamedTuple):
@@ -27,6 +27,9 @@ def label_issues(frames: Sequence[Frame], decisions: Decisions) -> Iterable[Issu
         if frame.stated_size:
             detail = "labelled at {}x{}, but the image is {}x{}; check where the shapes lie"
             yield Issue(name, "size_mismatch", detail.format(*frame.stated_size, *frame.size_wh))
+        if frame.label_drawn_on:
+            detail = "its image was turned or replaced, but not its label file; check the labels"
+            yield Issue(name, "stale_label", detail)
         if frame.anomalous is None:
             tied = True in frame.votes.values()
             yield Issue(name, "tied_votes" if tied else "undecided", frame.undecided_because)

@@ -2,9 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache
 from math import log
 from statistics import median
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from cropscout.curation.coco import Frame
 from cropscout.curation.labels.decisions import Decisions
@@ -17,6 +19,7 @@ ODD_ASPECT = 1.2
 BLURRY, MIN_SHARPNESS = 0.8, 0.3
 DARK, MIN_BRIGHTNESS = 0.6, 30
 BRIGHT, MAX_BRIGHTNESS = 1.4, 235
+HAZY = 0.6  # of the contrast that nearly every training frame has
 MORE_WASHED_OUT = 0.15  # of the pixels
 SPREADS = 5  # where sizes vary anyway, an outlier is this many median deviations away
 
@@ -24,12 +27,33 @@ SPREADS = 5  # where sizes vary anyway, an outlier is this many median deviation
 CAMERA_SHARE, CAMERA_FRAMES = 0.1, (5, 50)
 
 
+class Usual(Struct):
+    """The median frame of a `size`, or of all with None. Sharpness is for one `reduction`."""
+
+    size: tuple[int, int] | None
+    reduction: int
+    quality: Quality
+
+
+class Reference(Struct):
+    """What a model's training frames were like, for screening the frames that it scores."""
+
+    usual: list[Usual]
+    sizes: list[tuple[int, int]]
+    least_contrast: float
+    min_side: int | None
+    max_aspect: float | None
+
+
 def size_issues(
-    frames: Sequence[Frame], min_side: int | None = None, max_aspect: float | None = None
+    frames: Sequence[Frame],
+    min_side: int | None = None,
+    max_aspect: float | None = None,
+    known: Sequence[tuple[int, int]] = (),
 ) -> Iterator[Issue]:
-    """`min_side` and `max_aspect` are absolute limits, beside those from the set's own sizes."""
+    """`min_side` and `max_aspect` are absolute limits. `known` sizes count as usual."""
     sides = list(map(_sides, frames))
-    cameras = _cameras(frames)
+    cameras = [*_cameras(frames), *known]
     typical = sorted(sides, key=_area)[len(sides) // 2]
     smallest = min(cameras or [typical], key=_area)
     aspects = [a / b for a, b in cameras] or [median(a / b for a, b in sides)]
@@ -58,29 +82,76 @@ def size_issues(
             yield Issue(name, "odd_dimensions", f"{shape}; the limit is {max_aspect:g} to 1")
 
 
-def quality_issues(frames: Sequence[Frame], measures: Mapping[str, Quality]) -> Iterator[Issue]:
-    """A frame is compared with those of its own size, or with all where there are few of those."""
-    cameras = _cameras(frames)
+def usual_qualities(frames: Sequence[Frame], measures: Mapping[str, Quality]) -> list[Usual]:
     sound = [frame for frame in frames if not measures[frame.file_name].corrupt]
-
-    @cache
-    def usual(size: tuple[int, int] | None, shrink: int) -> Quality:
+    cameras, found = _cameras(frames), []
+    keys = {(_sides(each) if _sides(each) in cameras else None, reduction(each)) for each in sound}
+    for size, shrink in sorted(keys | {(None, shrink) for _, shrink in keys}, key=str):
         peers = [frame for frame in sound if size in (None, _sides(frame))]
         # Sharpness depends on the scale that it was measured at.
         alike = [measures[each.file_name].sharpness for each in peers if reduction(each) == shrink]
         sharp = [value for value in alike if value is not None]
-        return Quality(
+        quality = Quality(
             brightness=median(measures[each.file_name].brightness for each in peers),
             washed_out=median(measures[each.file_name].washed_out for each in peers),
             sharpness=median(sharp) if sharp else None,
         )
+        found.append(Usual(size, shrink, quality))
+    return found
 
+
+def quality_issues(
+    frames: Sequence[Frame], measures: Mapping[str, Quality], usual: Sequence[Usual] = ()
+) -> Iterator[Issue]:
+    """A frame is compared with those of its own size, or with all where there are few of those."""
+    known = {
+        (each.size, each.reduction): each.quality
+        for each in usual or usual_qualities(frames, measures)
+    }
+    of_all = next((each for (size, _), each in known.items() if not size), Quality())
     for frame in frames:
-        own, size = measures[frame.file_name], _sides(frame)
+        own, shrink = measures[frame.file_name], reduction(frame)
+        peer = known.get((_sides(frame), shrink)) or known.get((None, shrink))
         if own.corrupt:
             yield Issue(frame.file_name, "corrupt", f"it cannot be decoded in full: {own.corrupt}")
-        elif fault := _fault(own, usual(size if size in cameras else None, reduction(frame))):
+        elif fault := _fault(own, peer or replace(of_all, sharpness=None)):
             yield Issue(frame.file_name, *fault)
+
+
+def reference_of(
+    frames: Sequence[Frame],
+    measures: Mapping[str, Quality],
+    min_side: int | None,
+    max_aspect: float | None,
+) -> Reference:
+    contrasts = sorted(
+        each.contrast for frame in frames if not (each := measures[frame.file_name]).corrupt
+    )
+    least = contrasts[len(contrasts) // 50] if contrasts else 0
+    return Reference(
+        usual_qualities(frames, measures), _cameras(frames), least, min_side, max_aspect
+    )
+
+
+def issues_against(
+    reference: Reference | None, frames: Sequence[Frame], measures: Mapping[str, Quality]
+) -> Iterator[Issue]:
+    """What screening would say of these among the training frames, or else among each other."""
+    if not frames:
+        return
+    reference = reference or Reference([], [], 0, None, None)
+    yield from size_issues(frames, reference.min_side, reference.max_aspect, reference.sizes)
+    if reference.usual:
+        yield from quality_issues(frames, measures, reference.usual)
+    measured = {each.reduction for each in reference.usual}
+    yield from quality_issues(
+        [each for each in frames if reduction(each) not in measured], measures
+    )
+    for frame in frames:
+        if (own := measures[frame.file_name].contrast) < HAZY * reference.least_contrast:
+            least = reference.least_contrast
+            detail = f"contrast {own:.2f}; nearly all training frames had {least:.2f} or more"
+            yield Issue(frame.file_name, "hazy", detail)
 
 
 def duplicate_issues(sets: Sequence[Sequence[Frame]], decisions: Decisions) -> Iterator[Issue]:
@@ -92,7 +163,7 @@ def duplicate_issues(sets: Sequence[Sequence[Frame]], decisions: Decisions) -> I
             others = (each for each in left if each is not frame)
             if (other := next(others, None)) is None:
                 continue
-            same = "file" if other.fingerprint == frame.fingerprint else "picture"
+            same = "image data" if other.fingerprint == frame.fingerprint else "picture"
             detail = f"set {number} ({len(left)} frames): the same {same} as {other.file_name}"
             yield Issue(frame.file_name, "duplicate", detail)
             if classes[True] and classes[False]:

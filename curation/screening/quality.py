@@ -6,6 +6,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from cropscout.curation.coco import Frame, Picture
@@ -13,7 +14,7 @@ from cropscout.curation.common.errors import BadFileError
 from cropscout.curation.common.file_cache import FileCache
 from cropscout.curation.common.files import digest
 from cropscout.curation.common.parallel import Track, attempt_each
-from cropscout.curation.images.load import Pixels
+from cropscout.curation.images.load import Pixels, holds
 from cropscout.curation.images.thumbnails import save_thumbnail, thumbnail_path
 from cropscout.curation.images.views import Views
 from cropscout.curation.screening.duplicates import signature
@@ -25,13 +26,18 @@ _DIRECTIONS = ((0, 1), (1, 0), (1, 1), (1, -1))
 
 
 class Quality(Struct):
-    """`brightness` is the mean grey of 255, and `washed_out` the share of nearly white pixels."""
+    """`brightness` is the mean grey of 255, and `washed_out` the share of nearly white pixels.
+
+    `contrast` is the grey's deviation over its mean. `replaced` is another picture's file.
+    """
 
     corrupt: str = ""
     brightness: float = 0
     washed_out: float = 0
     sharpness: float | None = None
     signature: bytes = b""
+    contrast: float = 0
+    replaced: bool = False
 
 
 def measure_quality(
@@ -88,7 +94,17 @@ def _detail(values: NDArray[np.float32], dy: int, dx: int) -> float:
     )
 
 
+def quality_of(frame: Frame, views: Views) -> Quality:
+    """Of a frame that is known to decode, without the signature."""
+    return replace(
+        _of_pixels(views.first(frame, _working_size(frame), strict=False)), signature=b""
+    )
+
+
 def _measure(frame: Frame, views: Views, cache: Path) -> Quality:
+    # Or another picture's thumbnail, signature and tokens would be stored as this one's.
+    if not all(holds(path, picture) for path, picture in views.files(frame)):
+        return Quality(replaced=True)
     size = _working_size(frame)
     try:
         pixels = views.first(frame, size)
@@ -104,7 +120,8 @@ def _measure(frame: Frame, views: Views, cache: Path) -> Quality:
 def _of_pixels(pixels: Pixels) -> Quality:
     grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
     return Quality(
-        brightness=cv2.mean(grey)[0],
+        brightness=(mean := cv2.mean(grey)[0]),
+        contrast=float(cv2.meanStdDev(grey)[1].item()) / max(mean, 1),
         washed_out=int(np.count_nonzero(grey >= WASHED_OUT)) / grey.size,
         sharpness=sharpness(grey),
         signature=signature(grey),

@@ -26,7 +26,7 @@ def scores_file(cache: Path) -> Path:
 
 
 def heat_map_file(cache: Path, frame: Frame) -> Path:
-    return cache / "suspects" / f"{frame.fingerprint}.png"
+    return cache / "suspects" / f"{frame.pixels_key}.png"
 
 
 def read_out_of_fold_scores(cache: Path) -> OutOfFoldScores:

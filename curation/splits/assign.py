@@ -60,6 +60,8 @@ def assign_frames(frame_index: FrameIndex, request: SplitRequest) -> Assignment:
             assignment = _place(frame_index, grouping, request, why_not_flights)
         except _Unfit as error:
             failure, why_not_flights = error, str(error).partition(". ")[0]
+            if grouping.joined and not request.test_globs:
+                why_not_flights = "Flights or folders share much of their ground"
             continue
         tested = frame_index.anomalous[assignment.parts == TEST]
         one_sided = grouping.method == "field" and tested.all() and not request.by_token
@@ -82,7 +84,7 @@ def _place(
         weights[:] = (1, 1)  # each frame brings ground of both classes
     random, layout = np.random.default_rng(request.seed), grouping.layout
     flights = grouping.groups or frame_index.flights
-    named = matching(request.test_globs, frame_index.names, flights)
+    named = _named_for_test(frame_index, flights, request)
     shares = _shares(bool(request.test_globs))
     if grouping.groups:
         groups = grouping.groups
@@ -96,8 +98,8 @@ def _place(
     else:
         assert layout
         pinned = np.where(named, TEST, request.earlier)
-        if grouping.method == "ground" and named.any() and _only_dates_differ(frame_index, named):
-            layout = frame_index.ground_by_day
+        if named.any() and _only_dates_differ(frame_index, named):
+            layout = layout.apart_by(frame_index.days)
         attempts = int(np.clip(_MAX_WORK // len(pinned), 1, _MAX_TRIES))
         tries = (_cut(layout, pinned, weights, random, shares) for _ in range(attempts))
         parts = min(tries, key=lambda parts: _cost(parts, weights))
@@ -116,13 +118,20 @@ def _place(
     )
 
 
+def _named_for_test(frame_index: FrameIndex, flights: Sequence[str], request: SplitRequest) -> Mask:
+    """Once test has its frames, the globs only add new ones: names may have changed since."""
+    settled = bool((request.earlier == TEST).any())
+    named = matching(request.test_globs, frame_index.names, flights, required=not settled)
+    return named & (request.earlier == UNASSIGNED) if settled else named
+
+
 def _whole_groups(
     groups: Sequence[str], named: Mask, request: SplitRequest, method: str
 ) -> Indices:
     """A group goes where --test or its frames' earlier places say, and the more held out wins."""
     pinned, automatic = np.where(named, TEST, request.earlier), request.how == "auto"
     for name, members in members_by(groups).items():
-        if automatic and named[members].any() and not named[members].all():
+        if automatic and named[members].any() and not (pinned[members] == TEST).all():
             if method == "field" or len(set(groups)) < len(PARTS):
                 raise _Unfit(f"--test names a part of {name}.")
         elif automatic and len(set(pinned[members]) - {UNASSIGNED}) > 1:
@@ -229,8 +238,8 @@ def _require_classes(
         )
     elif grouping.method == "ground":
         cause = (
-            "the footprints overlap too much to be cut apart. Label a larger area or more flights, "
-            "or accept the overlap with --group-by sequence."
+            "the frames overlap too much to be cut apart. Label a larger area or more flights, "
+            "or accept the overlap with --group-by folder or sequence."
         )
     else:
         cause = "they lie too close together to be cut apart. Label more frames."

@@ -9,49 +9,73 @@ import cv2
 import msgspec
 import numpy as np
 from msgspec import Raw
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 from pycocotools import mask as coco_mask
 
 from cropscout.curation.coco import Annotation, Coco, Frame, Picture, Polygons
 from cropscout.curation.common.errors import BadFileError, UserError
 from cropscout.curation.common.files import (
     is_image,
-    remove_unfinished,
-    unfinished_folder,
+    read_json,
     write_json,
 )
+from cropscout.curation.common.outputs import Outputs, Written
 from cropscout.curation.common.parallel import Track, attempt_each
-from cropscout.curation.images.load import load_image, read_header
+from cropscout.curation.images.load import identify, load_image, read_header
 from cropscout.curation.images.orientations import UPRIGHT, Orientation
 from cropscout.curation.images.views import Views
 from cropscout.curation.labels.geometry import to_polygons, to_rle
+from cropscout.curation.splits.table import PARTS
 
-MARKER = "EXPORTED.txt"
 SECOND_VIEW = "second-view"
-_NOTICE = "Written by curate build-split --export. The next export replaces this whole folder.\n"
+_MARKER, _INDEXES = "EXPORTED.txt", [f"{part}.json" for part in PARTS]
+_NOTICE = (
+    "Written by curate build-split --export. The next export replaces the files of this one.\n"
+)
 
 
-def check_export_folder(folder: Path, sources: Sequence[Path]) -> None:
+def export_folder(folder: Path, sources: Sequence[Path]) -> Outputs:
     for source in sources:
         if folder.resolve().is_relative_to(source.resolve()):
             raise UserError(f"--export {folder} is inside {source}, which is never written to.")
-    if folder.exists() and any(folder.iterdir()) and not (folder / MARKER).exists():
+        if source.resolve().is_relative_to(folder.resolve()):
+            raise UserError(
+                f"--export {folder} holds your frames, in {source}. Give it a new folder."
+            )
+    outputs = Outputs(folder, lambda: _written_by_release_0_3(folder))
+    outputs.finish()
+    if _MARKER not in outputs.recorded() and any(folder.glob("[!.]*")):
         raise UserError(f"{folder} holds other files. Give --export a new folder.")
+    outputs.require_ours(_INDEXES)
+    return outputs
+
+
+def _written_by_release_0_3(folder: Path) -> dict[str, Written]:
+    """Its COCO files name its images."""
+    if not (folder / _MARKER).exists():
+        return {}
+    names = [_MARKER, *_INDEXES]
+    for part in PARTS:
+        index = folder / f"{part}.json"
+        for frame in read_json(index, Coco).images if index.exists() else []:
+            names.append(f"{part}/{frame.file_name}")
+            if frame.second_view:
+                names.append(f"{SECOND_VIEW}/{part}/{frame.second_view.file_name}")
+    return Outputs(folder).as_they_are(names)
 
 
 def export_parts(
-    folder: Path,
+    outputs: Outputs,
     parts: Mapping[str, Coco],
     copies: Mapping[str, Sequence[Orientation]],
     views: Views,
     track: Track,
 ) -> int:
     """Write each part's frames, once for each orientation in `copies`. Returns their number."""
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / MARKER).write_text(_NOTICE, encoding="utf-8")
-    remove_unfinished(folder)
     image_ids, annotation_ids = itertools.count(1), itertools.count(1)
-    with unfinished_folder(folder) as draft:
+    with outputs.update() as update:
+        draft, update.removed, update.indexes = update.folder, set(update.recorded), _INDEXES
+        update.path(_MARKER).write_text(_NOTICE, encoding="utf-8")
         for part, coco in parts.items():
             exported, shapes = Coco(categories=coco.categories), coco.annotations_by_frame()
             jobs = [(frame, copies.get(frame.file_name, [UPRIGHT]), part) for frame in coco.images]
@@ -67,17 +91,11 @@ def export_parts(
                             _oriented(each, orientation, frame, copy),
                             id=next(annotation_ids),
                             image_id=copy.id,
+                            iscrowd=0,  # release 0.3.0 kept a mask's 1
                         )
                         for each in shapes[frame.id]
                     ]
             write_json(draft / f"{part}.json", exported, indent=False)
-        # The COCO files go first and come last, so that none ever describes other images.
-        for part in parts:
-            (folder / f"{part}.json").unlink(missing_ok=True)
-        for name in (*parts, SECOND_VIEW):
-            shutil.rmtree(folder / name, ignore_errors=True)
-        for path in sorted(draft.iterdir(), key=Path.is_file):
-            path.replace(folder / path.name)
     return next(image_ids) - 1
 
 
@@ -109,15 +127,10 @@ def _write_copies(
                 size = (size[0], round(size[0] * frame.height / frame.width))
                 turned = orientation.of_pixels(cv2.resize(pixels, size), grow=True)
                 file.write_bytes(cv2.imencode(ending, turned)[1].tobytes())
-            pictures[-1].append(
-                Picture(file.name, *orientation.of_size(size, grow=True), picture.fingerprint)
-            )
+            pictures[-1].append(identify(file).picture(file.name))
     return [
         Frame(
-            first.file_name,
-            first.width,
-            first.height,
-            first.fingerprint,
+            *astuple(first),
             id=0,
             anomalous=frame.anomalous,
             description=f"from {frame.file_name}",

@@ -40,6 +40,7 @@ class Grouped:
     groups: Sequence[str]
     duplicate_keys: Sequence[str]
     by_token: bool
+    automatic: bool  # with groups that a user chose, overlap between them is the user's choice
 
     def apart_from(self, held: Mask, among: Mask) -> Mask:
         """Those among these frames that may be trained on while the held ones are scored."""
@@ -94,16 +95,20 @@ class Grouped:
     @cached_property
     def _layouts(self) -> list[Layout]:
         frame_index = self.frame_index
-        if self.method in CUT_METHODS:
-            return [self._within]
-        layouts = [self._within.apart_by(self.groups)]  # for groups that are cut into runs
-        if frame_index.positioned and (self.method == "field" or frame_index.timed_flights):
-            layouts.append(
-                frame_index.ground if self.method == "field" else frame_index.ground_by_day
-            )
+        layouts = [self._within]
+        if self.method not in CUT_METHODS:
+            layouts = [self._within.apart_by(self.groups)]  # for groups that are cut into runs
+        if self.method == "field":
+            layouts.append(frame_index.ground)
+        elif self.automatic or (
+            frame_index.positioned and frame_index.timed_flights and self.method not in CUT_METHODS
+        ):
+            layouts.append(frame_index.ground_by_day)
         return layouts
 
     @property
     def _within(self) -> Layout:
-        by_ground = self.frame_index.positioned and self.method not in ("sequence", "tiles")
-        return self.frame_index.ground if by_ground else self.frame_index.by_name
+        frame_index = self.frame_index
+        by_ground = frame_index.positioned or frame_index.pictures_give_ground
+        named = self.method in ("sequence", "tiles")
+        return frame_index.ground_to_cut if by_ground and not named else frame_index.by_name

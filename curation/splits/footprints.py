@@ -1,11 +1,11 @@
 """Frames as shapes on a plane, which touch where two frames may show the same ground.
 
-A footprint, a tile's place in its grid and a frame's place in a sequence are all such shapes, so
-one way of cutting and of buffering serves for each.
+A footprint, a picture's outline among those that it matches, a tile's place in its grid and a
+frame's place in a sequence are all such shapes, so one way of cutting and buffering serves for all.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -29,9 +29,14 @@ _ELSEWHERE = 1e8  # farther than any two frames lie apart
 
 @dataclass(frozen=True)
 class Layout:
-    """`outlines` are (frame, corner, xy), and NaN for a frame whose place is not known."""
+    """`outlines` are (frame, corner, xy), and NaN for a frame whose place is not known.
+
+    Frames also touch where they are one of the `pairs`, or touch in one of the `others`.
+    """
 
     outlines: Floats
+    pairs: Indices = field(default_factory=lambda: np.zeros((0, 2), int))
+    others: tuple["Layout", ...] = ()
 
     @cached_property
     def known(self) -> Mask:
@@ -51,13 +56,28 @@ class Layout:
             # One neighbour is enough; a season has millions of overlapping pairs.
             near, _ = tree.query_nearest(self.shapes[asked], 1e-6, all_matches=False)
             found[asked[near]] = True
+        for own, partner in (self.pairs.T, self.pairs.T[::-1]):
+            found[own[these[own] & others[partner]]] = True
+        for layout in self.others:
+            found |= layout.touching(these & ~found, others)
         return found
+
+    def meeting(self, pairs: Indices) -> Mask:
+        """Whether each pair's own outlines do."""
+        return np.asarray(shapely.intersects(*self.shapes[pairs.T]))
+
+    def also(self, *others: "Layout") -> "Layout":
+        return replace(self, others=(*self.others, *others))
 
     def apart_by(self, keys: Sequence[object]) -> "Layout":
         """The same shapes, which touch only those with the same key."""
         numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
-        shifts = np.array([(0, _ELSEWHERE * numbers[key]) for key in keys])
-        return Layout(self.outlines + shifts[:, None])
+        own = np.array([numbers[key] for key in keys])
+        return Layout(
+            self.outlines + own[:, None, None] * np.array([0, _ELSEWHERE]),
+            self.pairs[np.equal(*own[self.pairs.T])],
+            tuple(each.apart_by(keys) for each in self.others),
+        )
 
 
 def footprints(poses: Poses, sequences: Sequence[Indices]) -> Layout:

@@ -1,6 +1,6 @@
 """All that is known of where and when each frame was taken."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from datetime import datetime, timedelta
 from functools import cached_property
 
@@ -9,25 +9,38 @@ import shapely
 
 from cropscout.curation.coco import Frame
 from cropscout.curation.common.files import natural_order
-from cropscout.curation.common.groups import Indices, components, members_by
+from cropscout.curation.common.groups import Indices, Mask, components, members_by
 from cropscout.curation.geo.camera import Poses, poses_of
+from cropscout.curation.overlap.graph import OverlapGraph, unconnected
 from cropscout.curation.splits import footprints, path_hints
 from cropscout.curation.splits.footprints import Layout
 
 FLIGHT_GAP = timedelta(minutes=10)
 MIN_COVERAGE = 0.8  # of the frames must have a time, or a position, for it to be used
-SAME_GROUND = 0.3  # of the smaller flight's area
+SAME_GROUND = 0.3  # of the smaller flight's area, or of a flight's frames
+MIN_MATCHED = 0.2  # of the frames, for the pictures to say whether names can be trusted
+_NEAREST = 4  # frames by position, which are proposed for matching
 
 
 class FrameIndex:
     """Every list and array has one entry for each frame, whose class has been decided."""
 
-    def __init__(self, frames: Sequence[Frame], class_names: Collection[str]) -> None:
-        self.frames = frames
+    def __init__(
+        self,
+        frames: Sequence[Frame],
+        class_names: Collection[str],
+        overlap: Callable[[], OverlapGraph] | None = None,
+    ) -> None:
+        """`overlap` is called only if the pictures are asked about, since it takes long."""
+        self.frames, self._overlap = frames, overlap
         self.names = [frame.file_name for frame in frames]
         self.anomalous = np.array([bool(frame.anomalous) for frame in frames])
         self._class_names = class_names
-        self.paths = path_hints.unsorted_paths(self.names, self.anomalous.tolist(), class_names)
+        self.paths = path_hints.unsorted_paths(
+            [frame.draft_of or frame.file_name for frame in frames],
+            self.anomalous.tolist(),
+            class_names,
+        )
         self.folders = path_hints.folder_flights(self.paths)
 
     @cached_property
@@ -35,16 +48,73 @@ class FrameIndex:
         return poses_of(self.frames)
 
     @cached_property
-    def ground(self) -> Layout:
+    def footprints(self) -> Layout:
         return footprints.footprints(self.poses, self._sequences)
+
+    @cached_property
+    def pictures(self) -> Layout:
+        graph = self._overlap() if self._overlap else unconnected(len(self.frames))
+        return Layout(graph.outlines, graph.pairs)
+
+    @cached_property
+    def matched(self) -> Mask:
+        """The frames whose picture is known to overlap another."""
+        return np.isin(np.arange(len(self.frames)), self.pictures.pairs)
+
+    @cached_property
+    def ground(self) -> Layout:
+        """Frames touch where their pictures do, and also where most have footprints that do."""
+        return self.footprints.also(self.pictures) if self.positioned else self.pictures
 
     @cached_property
     def ground_by_day(self) -> Layout:
         return self.ground.apart_by(self.days)
 
+    @cached_property
+    def ground_to_cut(self) -> Layout:
+        """Names that follow the ground also part neighbours that share too little to match.
+
+        Without such names, a lone picture among many that overlap may lie anywhere.
+        """
+        if self.positioned:
+            return self.ground
+        if self.names_follow_ground:
+            return self.pictures.also(self.by_name)
+        placed = self.matched | (self.matched.mean() < MIN_COVERAGE)
+        outlines = np.where(placed[:, None, None], self.pictures.outlines, np.nan)
+        return Layout(outlines, self.pictures.pairs)
+
     @property
     def positioned(self) -> bool:
-        return self.ground.known.mean() >= MIN_COVERAGE
+        return self.footprints.known.mean() >= MIN_COVERAGE
+
+    @property
+    def pictures_give_ground(self) -> bool:
+        return self.matched.mean() >= MIN_COVERAGE or not self.names_follow_ground
+
+    @cached_property
+    def names_follow_ground(self) -> bool:
+        """False where pictures overlap, but mostly not those that are next in their order."""
+        if self.matched.mean() < MIN_MATCHED or self.tiled:
+            return True
+        successive = self._successive[self.matched[self._successive].any(axis=1)]
+        return bool(2 * self.pictures.meeting(successive).sum() >= len(successive))
+
+    @property
+    def tiled(self) -> bool:
+        return all(places is not None for places in self.grids)
+
+    def likely_neighbours(self) -> Indices:
+        """(pair, 2) frames that their names, times or positions put side by side."""
+        from scipy.spatial import KDTree  # slow to load
+
+        placed = np.flatnonzero(self.footprints.known)
+        if len(placed) <= _NEAREST:
+            return self._successive
+        centres = self.footprints.outlines[placed].mean(axis=1)
+        nearest = placed[KDTree(centres).query(centres, _NEAREST + 1)[1]]
+        pairs = np.column_stack([placed.repeat(_NEAREST + 1), nearest.ravel()])
+        return np.vstack([self._successive, pairs[np.not_equal(*pairs.T)]])
 
     @cached_property
     def days(self) -> list[str]:
@@ -110,25 +180,14 @@ class FrameIndex:
 
     def joined_by_ground(self, flights: Sequence[str], *, same_day: bool) -> list[str]:
         """Flights over much the same ground become one group, named for the first of them."""
-        visits = members_by(zip(flights, self.days if same_day else flights, strict=True))
-        outlines, known = self.ground.outlines, self.ground.known
-        areas = shapely.convex_hull(
-            [
-                shapely.LineString(outlines[own[known[own]]].reshape(-1, 2))
-                for own in visits.values()
-            ]
-        )
-        a, b = shapely.STRtree(areas).query(areas, "intersects")
-        shared = shapely.area(shapely.intersection(areas[a], areas[b]))
-        linked = shared >= SAME_GROUND * np.minimum(shapely.area(areas[a]), shapely.area(areas[b]))
-        if same_day:
-            days = np.array([day for _, day in visits])
-            linked &= days[a] == days[b]
-
         distinct = sorted(set(flights), key=natural_order)
         numbers = {flight: number for number, flight in enumerate(distinct)}
-        node = np.array([numbers[flight] for flight, _ in visits])
-        labels = components(len(distinct), node[a[linked]], node[b[linked]])
+        own = np.array([numbers[flight] for flight in flights])
+        days = self.days if same_day else [""] * len(flights)
+        links = [_linked_by_pictures(self.pictures.apart_by(days).pairs, own)]
+        if self.positioned:
+            links.append(_linked_by_footprints(self.footprints.apart_by(days), own, days))
+        labels = components(len(distinct), *np.vstack(links).T)
         joined: dict[str, str] = {}
         for members in members_by(labels.tolist()).values():
             name = distinct[members[0]] + (f" (+{len(members) - 1})" if len(members) > 1 else "")
@@ -155,5 +214,27 @@ class FrameIndex:
             order = order[np.argsort(np.array(self._times)[order], kind="stable")]
         return [order[own] for own in members_by(self.flights[index] for index in order).values()]
 
+    @cached_property
+    def _successive(self) -> Indices:
+        return np.vstack([np.column_stack([order[:-1], order[1:]]) for order in self._sequences])
+
     def _stems(self, members: Indices) -> list[str]:
         return [self.paths[index][-1].rpartition(".")[0] for index in members]
+
+
+def _linked_by_pictures(pairs: Indices, flights: Indices) -> Indices:
+    """Pairs of flights, of which one has many frames that match another flight's."""
+    across = pairs[np.not_equal(*flights[pairs.T])]
+    sizes = np.bincount(flights)
+    mixed = np.bincount(flights[np.unique(across)], minlength=len(sizes)) >= SAME_GROUND * sizes
+    return flights[across][mixed[flights[across]].any(axis=1)]
+
+
+def _linked_by_footprints(layout: Layout, flights: Indices, days: Sequence[str]) -> Indices:
+    visits = members_by(zip(flights.tolist(), days, strict=True))
+    corners = (layout.outlines[own[layout.known[own]]].reshape(-1, 2) for own in visits.values())
+    areas = shapely.convex_hull(list(map(shapely.LineString, corners)))
+    a, b = shapely.STRtree(areas).query(areas, "intersects")
+    shared = shapely.area(shapely.intersection(areas[a], areas[b]))
+    linked = shared >= SAME_GROUND * np.minimum(shapely.area(areas[a]), shapely.area(areas[b]))
+    return np.array([flight for flight, _ in visits])[np.column_stack([a, b])[linked]]

@@ -23,13 +23,17 @@ class Grouping:
     method: str
     groups: list[str] | None = None
     layout: Layout | None = None
+    joined: bool = False  # flights that share their ground have become one group
 
 
 def groupings(frame_index: FrameIndex, how: str) -> Iterator[Grouping]:
-    if how in ("field", "ground") and not frame_index.positioned:
+    if not frame_index.positioned and (
+        how == "field" or (how == "ground" and not frame_index.pictures_give_ground)
+    ):
         raise UserError(
             f"--group-by {how} needs a GPS position in {MIN_COVERAGE:.0%} of the frames, and "
-            f"{frame_index.ground.known.sum():,} of {len(frame_index.frames):,} have one. Use auto."
+            f"{frame_index.footprints.known.sum():,} of {len(frame_index.frames):,} have one. "
+            "Use auto."
         )
     match how:
         case "auto":
@@ -49,7 +53,7 @@ def groupings(frame_index: FrameIndex, how: str) -> Iterator[Grouping]:
         case "field":
             yield _fields(frame_index)
         case "ground":
-            yield Grouping("ground", layout=frame_index.ground)
+            yield Grouping("ground", layout=frame_index.ground_to_cut)
         case "sequence":
             yield _by_name(frame_index)
         case _ if path := groups_file(how):
@@ -59,16 +63,15 @@ def groupings(frame_index: FrameIndex, how: str) -> Iterator[Grouping]:
 
 
 def _automatic(frame_index: FrameIndex) -> Iterator[Grouping]:
-    flights = _flights(frame_index)
-    if not frame_index.positioned:
-        yield flights
-        yield _by_name(frame_index)
-        return
     yield _fields(frame_index)
     # Flights over the same ground on one day are neither a new field nor a new date.
+    flights = _flights(frame_index)
     days = frame_index.joined_by_ground(flights.groups or [], same_day=True)
-    yield Grouping(flights.method, days, frame_index.ground_by_day)
-    yield Grouping("ground", layout=frame_index.ground)
+    yield Grouping(flights.method, days, frame_index.ground_by_day, days != flights.groups)
+    if frame_index.positioned or frame_index.pictures_give_ground:
+        yield Grouping("ground", layout=frame_index.ground_to_cut)
+    else:
+        yield _by_name(frame_index, frame_index.pictures)
 
 
 def _flights(frame_index: FrameIndex) -> Grouping:
@@ -85,13 +88,15 @@ def _flights(frame_index: FrameIndex) -> Grouping:
 
 
 def _fields(frame_index: FrameIndex) -> Grouping:
-    fields = frame_index.joined_by_ground(_flights(frame_index).groups or [], same_day=False)
-    return Grouping("field", fields, frame_index.ground)
+    flights = _flights(frame_index)
+    fields = frame_index.joined_by_ground(flights.groups or [], same_day=False)
+    method = "field" if frame_index.positioned else flights.method
+    return Grouping(method, fields, frame_index.ground, fields != flights.groups)
 
 
-def _by_name(frame_index: FrameIndex) -> Grouping:
-    tiled = all(places is not None for places in frame_index.grids)
-    return Grouping("tiles" if tiled else "sequence", layout=frame_index.by_name)
+def _by_name(frame_index: FrameIndex, *also: Layout) -> Grouping:
+    method = "tiles" if frame_index.tiled else "sequence"
+    return Grouping(method, layout=frame_index.by_name.also(*also))
 
 
 def _enough(groups: Sequence[str]) -> bool:

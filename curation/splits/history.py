@@ -1,7 +1,7 @@
 """The part that each frame has had since the last reshuffle, whatever its name is by now."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from cropscout.curation.coco import Frame
 from cropscout.curation.common.files import read_json
 from cropscout.curation.common.groups import Indices
+from cropscout.curation.screening.duplicates import duplicate_sets
 from cropscout.curation.splits.assign import UNASSIGNED
 from cropscout.curation.splits.table import PARTS
 
@@ -20,16 +21,35 @@ def read_history(folder: Path) -> History:
     return read_json(folder / HISTORY, History) if (folder / HISTORY).exists() else {}
 
 
-def earlier_parts(history: History, frames: Sequence[Frame]) -> Indices:
-    """Ids tell identical files apart. They can change, so a lone picture goes by its content."""
-    by_content = {key.partition(":")[0]: part for key, part in history.items()}
+def earlier_parts(
+    history: History, frames: Sequence[Frame], signatures: Mapping[str, bytes]
+) -> Indices:
+    """Each frame's part, or that of a picture which has left and of which it is a new version.
+
+    Ids tell copies of one picture apart. They can change, so a lone picture goes by its content.
+    """
+    by_content: dict[str, int] = {}
+    for key, part in history.items():
+        fingerprint = key.partition(":")[0]
+        by_content[fingerprint] = max(PARTS.index(part), by_content.get(fingerprint, UNASSIGNED))
     repeats = Counter(frame.fingerprint for frame in frames)
-    parts = (
-        history.get(_key(frame))
-        or (repeats[frame.fingerprint] == 1 and by_content.get(frame.fingerprint))
-        for frame in frames
-    )
-    return np.array([PARTS.index(part) if part in PARTS else UNASSIGNED for part in parts])
+
+    def part_of(frame: Frame) -> int:
+        for each in frame.fingerprints:
+            if part := history.get(f"{each}:{frame.id}"):
+                return PARTS.index(part)
+        lone = repeats[frame.fingerprint] == 1
+        versions = [*frame.fingerprints, frame.label_drawn_on] * lone
+        return next((by_content[each] for each in versions if each in by_content), UNASSIGNED)
+
+    parts = np.array(list(map(part_of, frames)))
+    gone = by_content.keys() - {each for frame in frames for each in frame.fingerprints}
+    new = {each.fingerprint: at for at, each in enumerate(frames) if parts[at] == UNASSIGNED}
+    compared = sorted((gone | new.keys()) & signatures.keys()) if gone and new else []
+    for same in duplicate_sets({each: signatures[each] for each in compared}):
+        before = max((by_content[each] for each in gone.intersection(same)), default=UNASSIGNED)
+        parts[[new[each] for each in same if each in new]] = before
+    return parts
 
 
 def extended(history: History, frames: Sequence[Frame], parts: Indices) -> History:

@@ -53,14 +53,20 @@ def _draw_counts(axes: Axes, rows: Sequence[SplitRow]) -> None:
 
 def _draw_frames(axes: Axes, frame_index: FrameIndex, assignment: Assignment) -> None:
     """Anomalous frames are filled, and normal ones hollow."""
-    mapped = bool(frame_index.ground.known.any())
-    layout = frame_index.ground if mapped else frame_index.by_name
+    by_pictures = assignment.method == "ground" and not frame_index.positioned
+    mapped = by_pictures or bool(frame_index.footprints.known.any())
+    layout = frame_index.footprints if mapped else frame_index.by_name
+    layout = frame_index.pictures if by_pictures else layout
     centres = layout.outlines.mean(axis=1)
-    if mapped:
+    if by_pictures:
+        title = "Frames, laid out by their overlap"
+        axes.set(xticks=[], yticks=[])
+        axes.set_aspect("equal", adjustable="datalim")
+    elif mapped:
         title = "Footprints"
         axes.set(xlabel="metres east", ylabel="metres north")
         axes.set_aspect("equal", adjustable="datalim")
-    elif all(places is not None for places in frame_index.grids):
+    elif frame_index.tiled:
         title = "Tiles, by the numbers in their names"
         axes.set(xticks=[], yticks=[], aspect="equal")
     else:

@@ -13,7 +13,8 @@ QUESTIONS = {
     "field": "a new field: training saw none of its ground",
     "ground": "new ground in fields that training saw in part; not yet a new date",
     "date": "a new date over ground that training saw; not a new field",
-    "seen": "neither a new field nor a new date: training saw the same ground on the same day",
+    "seen": "neither a new field nor a new date: training saw the same ground, on the same day"
+    " for all that the frames say",
     "day": "a new date. Whether also a new field is not known without positions",
     "flight": "a new flight. Over one field that is a new date, and not a new field",
     "part": "another part of flights that training saw: neither a new date nor a new field",

@@ -59,7 +59,9 @@ def table_groups(path: Path, names: Sequence[str]) -> list[str]:
     return _complete(groups, names, str(path))
 
 
-def matching(globs: Sequence[str], names: Sequence[str], groups: Sequence[str]) -> Mask:
+def matching(
+    globs: Sequence[str], names: Sequence[str], groups: Sequence[str], *, required: bool
+) -> Mask:
     """The frames whose path or group a glob matches, or that lie in a folder that it matches."""
     found = np.zeros(len(names), bool)
     for glob in globs:
@@ -69,7 +71,7 @@ def matching(globs: Sequence[str], names: Sequence[str], groups: Sequence[str]) 
             bool(pattern.match(fold(name)) or pattern.match(fold(group)))
             for name, group in zip(names, groups, strict=True)
         ]
-        if not any(own):
+        if required and not any(own):
             known = ", ".join(sorted(set(groups) - {""})[:20])
             hint = f"The groups are: {known}" if known else f"A path looks like {names[0]}"
             raise UserError(f'--test "{glob}" matches no frame or group. {hint}.')

@@ -95,3 +95,13 @@ def readable(results: Iterable[tuple[Example, R | BadFileError]]) -> Iterator[tu
                 "build the split again; the work so far is kept."
             )
         yield example, result
+
+
+def other_labels(workspace: Workspace) -> list[str]:
+    """Of shapes and flags, those that have been seen to mark no anomaly."""
+    coco = workspace.coco
+    used = {each.category_id for each in coco.annotations if not each.anomaly}
+    names = {each.name for each in coco.categories if each.id in used}
+    for frame in coco.images:
+        names.update(name for name, on in frame.flags.items() if on and frame.anomalous is False)
+    return sorted(names.union(workspace.settings.normal_labels))

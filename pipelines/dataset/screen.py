@@ -6,11 +6,12 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from cropscout.curation.coco import Coco, Frame
+from cropscout.curation.coco import Frame
+from cropscout.curation.common.errors import UserError
 from cropscout.curation.common.file_cache import FileCache
-from cropscout.curation.common.files import digest, fold
+from cropscout.curation.common.files import digest, write_json
 from cropscout.curation.common.parallel import Track
-from cropscout.curation.labels.classes import ANOMALOUS_NAMES, NORMAL_NAMES
+from cropscout.curation.labels.decisions import Decisions
 from cropscout.curation.labels.import_log import read_log
 from cropscout.curation.screening.duplicates import duplicate_sets
 from cropscout.curation.screening.issues import (
@@ -22,10 +23,11 @@ from cropscout.curation.screening.issues import (
     write_issues,
 )
 from cropscout.curation.screening.outliers import duplicate_issues, quality_issues, size_issues
-from cropscout.curation.screening.quality import measure_quality
+from cropscout.curation.screening.quality import Quality, measure_quality
 from cropscout.curation.screening.suspects import read_out_of_fold_scores, suspect_issues
-from cropscout.curation.splits.frame_index import FrameIndex
 from cropscout.curation.splits.table import SplitRow
+from cropscout.pipelines.options.curation import ReviewOptions
+from cropscout.pipelines.store import hints
 from cropscout.pipelines.store.workspace import Workspace
 
 
@@ -39,7 +41,13 @@ class Screened:
     open_issues: list[Issue]
     duplicates: list[list[str]]
     unmatched: list[str]
-    signatures: dict[str, bytes]
+    measures: dict[str, Quality]
+    decisions: Decisions  # as they were read once, so that a later step sees the same
+    in_force: list[str]
+
+    @property
+    def signatures(self) -> dict[str, bytes]:
+        return {name: each.signature for name, each in self.measures.items()}
 
     @property
     def flags(self) -> list[Issue]:
@@ -52,6 +60,11 @@ def screen(workspace: Workspace, track: Track) -> Screened:
     workspace.require_classes()
     frames, decisions, settings = workspace.coco.images, workspace.decisions(), workspace.settings
     measures = measure_quality(frames, workspace.views(), workspace.cache_folder, track)
+    for name in (name for name, each in measures.items() if each.replaced):
+        raise UserError(
+            f"{name}{' or its second view' * bool(settings.second_view)} has changed since the import. "
+            f"Run: {hints.import_command(workspace)}"
+        )
     by_name = {frame.file_name: frame for frame in frames}
     signatures = {name: each.signature for name, each in measures.items()}
     duplicates = _duplicates(workspace, signatures)
@@ -62,11 +75,25 @@ def screen(workspace: Workspace, track: Track) -> Screened:
         *suspect_issues(frames, read_out_of_fold_scores(workspace.cache_folder), decisions),
         *duplicate_issues([[by_name[name] for name in names] for names in duplicates], decisions),
     ]
-    write_issues(workspace.outliers_file, issues)
+    stored = workspace.signatures()
+    seen = {each.fingerprint: own for each in frames if (own := signatures[each.file_name])}
+    with workspace.outputs.update() as update:
+        write_issues(update.path(workspace.outliers_file.name), issues)
+        if stored | seen != stored:
+            write_json(update.amend(workspace.signatures_file.name), stored | seen, indent=False)
     waiting = [issue for issue in issues if is_open(issue, decisions[issue.file_name])]
-    known = [*by_name, *(entry.path for entry in read_log(workspace.log_file))]
+    skipped = (entry.path for entry in read_log(workspace.log_file))
+    limits = {"min_side": settings.min_side, "max_aspect": settings.max_aspect}
     return Screened(
-        workspace, len(frames), issues, waiting, duplicates, decisions.unmatched(known), signatures
+        workspace,
+        len(frames),
+        issues,
+        waiting,
+        duplicates,
+        decisions.unmatched(skipped),
+        measures,
+        decisions,
+        ReviewOptions().over(limits).as_typed(limits),
     )
 
 
@@ -74,7 +101,7 @@ def usable_frames(
     workspace: Workspace, screened: Screened
 ) -> tuple[list[Frame], dict[str, SplitRow]]:
     """The frames to place, with people's classes, and the rows of the others."""
-    decisions, issues = workspace.decisions(), by_frame(screened.issues)
+    decisions, issues = screened.decisions, by_frame(screened.issues)
     frames, excluded = [], {}
     for frame in workspace.coco.images:
         name = frame.file_name
@@ -87,11 +114,6 @@ def usable_frames(
         else:
             frames.append(replace(frame, anomalous=anomalous))
     return frames, excluded
-
-
-def index_frames(coco: Coco, frames: Sequence[Frame]) -> FrameIndex:
-    labels = {fold(category.name) for category in coco.categories}
-    return FrameIndex(frames, NORMAL_NAMES | ANOMALOUS_NAMES | labels)
 
 
 def duplicate_keys(frames: Sequence[Frame], screened: Screened) -> list[str]:

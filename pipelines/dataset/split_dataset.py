@@ -10,20 +10,20 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from cropscout.curation.coco import Frame
-from cropscout.curation.common.errors import BadFileError, UserError
+from cropscout.curation.common.errors import UserError
 from cropscout.curation.common.groups import Indices, Mask
-from cropscout.curation.common.parallel import SMALL_CHUNK, Track, attempt_each
+from cropscout.curation.common.parallel import Track
 from cropscout.curation.geo.camera import ground_resolutions, poses_of
-from cropscout.curation.images.load import read_header
 from cropscout.curation.images.views import Views
 from cropscout.curation.screening.issues import BLOCKING
 from cropscout.curation.splits.balancing import Balance, rebalance
 from cropscout.curation.splits.folds import Grouped
-from cropscout.curation.splits.frame_index import MIN_COVERAGE
+from cropscout.curation.splits.frame_index import MIN_COVERAGE, FrameIndex
 from cropscout.curation.splits.table import PARTS, SplitRow, read_split_rows
 from cropscout.model.tiling import choose_scale
 from cropscout.pipelines.dataset.examples import Example, examples_of, registered
-from cropscout.pipelines.dataset.screen import Screened, duplicate_keys, index_frames, screen
+from cropscout.pipelines.dataset.index import index_frames
+from cropscout.pipelines.dataset.screen import Screened, duplicate_keys, screen
 from cropscout.pipelines.features.embedder import Sizing
 from cropscout.pipelines.store import hints
 from cropscout.pipelines.store.settings import SplitSettings
@@ -103,9 +103,12 @@ def open_split(workspace: Workspace, track: Track, *, dropped: bool = False) -> 
         )
     ]
     frames = [replace(by_name[row.file_name], anomalous=row.anomalous) for row in used]
-    require_unchanged(workspace, views, frames)
+    require_present(workspace, views, frames)
     frames, groups = registered(workspace, views, frames, track), [row.group for row in used]
-    keys = duplicate_keys(frames, screened)
+    keys, parts = duplicate_keys(frames, screened), np.array([row.split for row in used])
+    frame_index, automatic = index_frames(workspace, frames, track), split.group_by == "auto"
+    if automatic and not split.pictures_checked:
+        _require_no_leak(workspace, frame_index, parts)
     return SplitDataset(
         workspace,
         views,
@@ -113,23 +116,15 @@ def open_split(workspace: Workspace, track: Track, *, dropped: bool = False) -> 
         rows,
         screened,
         examples_of(coco, frames, groups),
-        np.array([row.split for row in used]),
+        parts,
         np.array([row.copies for row in used]),
-        Grouped(index_frames(coco, frames), split.method, groups, keys, split.by_token),
+        Grouped(frame_index, split.method, groups, keys, split.by_token, automatic),
     )
 
 
-def require_unchanged(workspace: Workspace, views: Views, frames: Sequence[Frame]) -> None:
-    """Another picture under a known name would be given the old one's shapes."""
-    files = [file for frame in frames for file in views.files(frame)]
-    for (path, picture), header in attempt_each(
-        lambda file: read_header(file[0]), files, chunk=SMALL_CHUNK
-    ):
-        if isinstance(header, BadFileError) or header.fingerprint != picture.fingerprint:
-            raise UserError(
-                f"{path} has changed or gone since the import. "
-                f"Run: {hints.import_command(workspace)}"
-            )
+def require_present(workspace: Workspace, views: Views, frames: Sequence[Frame]) -> None:
+    for path in (path for frame in frames for path, _ in views.files(frame) if not path.exists()):
+        raise UserError(f"{path} has gone since the import. Run: {hints.import_command(workspace)}")
 
 
 def _current_split(workspace: Workspace) -> SplitSettings:
@@ -137,9 +132,21 @@ def _current_split(workspace: Workspace) -> SplitSettings:
     split = workspace.split_settings()
     if split is None:
         raise UserError(f"There is no split yet. Run: {hints.split_command(workspace)}")
+    workspace.require_unedited_split()
     if changed := workspace.changed_since(split):
         raise UserError(
             f"The split is older than the changes to {' and '.join(changed)}. "
             f"Run: {hints.split_command(workspace)}"
         )
     return split
+
+
+def _require_no_leak(
+    workspace: Workspace, frame_index: FrameIndex, parts: NDArray[np.str_]
+) -> None:
+    layout = frame_index.pictures.apart_by(frame_index.days)
+    if leaking := layout.touching(np.isin(parts, PARTS[1:]), parts == PARTS[0]).sum():
+        raise UserError(
+            f"An earlier release made this split, and the pictures show that {leaking:,} val and "
+            f"test frames share ground with train. Run: {hints.split_command(workspace)}"
+        )

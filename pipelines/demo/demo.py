@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cropscout.curation.common.errors import UserError
+from cropscout.curation.common.listing import list_folder
+from cropscout.curation.common.outputs import Outputs
 from cropscout.pipelines.demo import survey
 from cropscout.pipelines.end_to_end import run
 from cropscout.pipelines.options.base import takes
@@ -33,12 +35,13 @@ def demo(options: DemoOptions) -> Demonstrated:
     """`run` and `predict` on a generated survey. Everything, the workspace too, goes in `out`."""
     folder = Path(options.out).expanduser()
     notice = folder / "GENERATED.txt"
-    if folder.exists() and any(folder.iterdir()) and not notice.exists():
+    if any(folder.glob("[!.]*")) and not notice.exists():
         raise UserError(f"{folder} holds other files. Give the demo a new folder with --out.")
-    folder.mkdir(parents=True, exist_ok=True)
-    notice.write_text(survey.NOTICE, encoding="utf-8")
-    survey.generate_survey(folder / "survey")
-    truth = survey.generate_flight(folder / "new-flight")
+    with Outputs(folder).update() as update:
+        update.path(notice.name).write_text(survey.NOTICE, encoding="utf-8")
+        survey.generate_survey(update.folder / "survey")
+        truth = survey.generate_flight(update.folder / "new-flight")
+        update.roles |= dict.fromkeys(list_folder(update.folder).files, "frame")
     options.report(Generated(folder, survey.FAULTS))
 
     workspace = options.workspace or folder / "workspace"

@@ -1,25 +1,27 @@
 """`curate evaluate`: a run on labelled frames that it never saw, or cross-validation."""
 
-import tempfile
 from dataclasses import replace
 
 from cropscout.curation.common.errors import UserError
+from cropscout.curation.common.text import some
 from cropscout.curation.labels.import_log import SKIPPED, read_log
 from cropscout.pipelines.dataset.examples import Example, examples_of, readable, registered
-from cropscout.pipelines.dataset.screen import index_frames, screen, usable_frames
-from cropscout.pipelines.dataset.split_dataset import require_unchanged
+from cropscout.pipelines.dataset.screen import screen, usable_frames
+from cropscout.pipelines.dataset.split_dataset import require_present
 from cropscout.pipelines.evaluation.cross_validate import cross_validate
+from cropscout.pipelines.evaluation.labelled_frames import (
+    LABEL_OPTIONS,
+    LabelledFrames,
+    labelled_frames,
+)
 from cropscout.pipelines.evaluation.leakage import seen_by
 from cropscout.pipelines.evaluation.results import Evaluated, save_evaluation
 from cropscout.pipelines.features.load_run import load_run, require_same_views
 from cropscout.pipelines.features.token_cache import TokenCache
-from cropscout.pipelines.ingest.import_labels import import_into
-from cropscout.pipelines.ingest.remembered_options import absolute, with_label_rules
 from cropscout.pipelines.options.base import takes
-from cropscout.pipelines.options.model import MODEL_OPTIONS, EvaluateOptions, ModelOptions
+from cropscout.pipelines.options.model import MODEL_OPTIONS, EvaluateOptions
 from cropscout.pipelines.reports.assessment import ScoredExample, assess
 from cropscout.pipelines.store import runs
-from cropscout.pipelines.store.settings import WorkspaceSettings
 from cropscout.pipelines.store.workspace import Workspace
 
 
@@ -31,8 +33,10 @@ def evaluate(options: EvaluateOptions) -> Evaluated:
     one, and by the training options that are given.
     """
     opened, source = Workspace(options.workspace), options.source
-    if not source and options.named & {"anomaly_labels", "unlabelled", "second_view"}:
-        raise UserError("--anomaly-label, --unlabelled and --second-view are for a DIR of frames.")
+    if not source and options.named & LABEL_OPTIONS:
+        raise UserError(
+            "--anomaly-label, --normal-label, --unlabelled and --second-view are for a DIR."
+        )
     if options.folds is not None:
         if source or options.folds < 2:
             raise UserError("--folds is 2 or more, and is for the workspace's own frames.")
@@ -41,62 +45,48 @@ def evaluate(options: EvaluateOptions) -> Evaluated:
         raise UserError(f"--{misplaced[0].replace('_', '-')} is for training, so it needs --folds.")
 
     found = runs.find_run(opened, options.run)
-    if not source:
-        return _score_run(opened, opened, found, options)
-    require_same_views(found, options.second_view is not None)
-    rules = with_label_rules(WorkspaceSettings(source=absolute(source)), options)
-    if not rules.anomaly_labels:  # a flight without one of the run's labels is no mistake
-        rules.anomaly_labels = rules.known_anomaly_labels = _labels_in_use(opened, found)
-    with tempfile.TemporaryDirectory() as scratch:
-        if not import_into(Workspace(scratch), rules, options.track).workspace.coco.images:
-            raise UserError(
-                f"No image in {source} has a usable label. To score it, use curate predict."
-            )
-        return _score_run(opened, Workspace(scratch), found, options)
+    with labelled_frames(opened, found, options) as labelled:
+        return _score_run(opened, labelled, found, options)
 
 
 def _like_the_run(workspace: Workspace, options: EvaluateOptions) -> EvaluateOptions:
-    """The run's model options, where no other is named. Another preset starts from its defaults."""
     if not options.run and not runs.list_runs(workspace):
         return options
-    settings = runs.find_run(workspace, options.run).settings
-    if "preset" in options.named and options.preset != settings.preset:
-        return options
-    return replace(options, **settings.choices | options.given(ModelOptions))
-
-
-def _labels_in_use(workspace: Workspace, run: runs.Run) -> list[str]:
-    own = workspace.settings.anomaly_labels if workspace.exists() else []
-    return run.settings.anomaly_labels or own or [run.settings.label]
+    return options.like(runs.find_run(workspace, options.run).settings.choices)
 
 
 def _score_run(
-    home: Workspace, labelled: Workspace, run: runs.Run, options: EvaluateOptions
+    home: Workspace, chosen: LabelledFrames, run: runs.Run, options: EvaluateOptions
 ) -> Evaluated:
-    track = options.track
-    screened, views, settings = screen(labelled, track), labelled.views(), run.settings
+    track, labelled, prefix = options.track, chosen.workspace, chosen.prefix
+    views, settings = labelled.views(), run.settings
     require_same_views(run, views.second_folder is not None)
-    frames, excluded = usable_frames(labelled, screened)
-    flights = index_frames(labelled.coco, frames).flights if frames else []
-    seen, groups = seen_by(run, frames, flights, screened.signatures)
+    screened = screen(labelled, track)
+    usable, excluded = usable_frames(labelled, screened)
     left_out = {
         each.path: each.detail for each in read_log(labelled.log_file) if each.action == SKIPPED
     }
-    left_out |= {name: place.reason for name, place in excluded.items()} | seen
-    kept = [index for index, frame in enumerate(frames) if frame.file_name not in seen]
+    left_out |= {name: place.reason for name, place in excluded.items()}
+    left_out = {name: reason for name, reason in left_out.items() if name.startswith(prefix)}
+    frames = [frame for frame in usable if frame.file_name.startswith(prefix)]
+    if not frames:
+        reasons = some((f"{name}: {reason}" for name, reason in left_out.items()), 3)
+        raise UserError(f"No frame in {views.folder / prefix} can be used. {reasons}")
+    seen = seen_by(run, home, labelled, frames, screened.signatures, track)
+    kept = [index for index, frame in enumerate(frames) if frame.file_name not in seen.reasons]
     if not kept:
         raise UserError(
-            f"No frame is left to score: {run.folder.name} has seen {len(seen):,} of them or their "
-            f"neighbours, and {len(excluded):,} cannot be used. Label a flight that it never saw."
+            f"No frame is left to score: {run.folder.name} has seen {len(seen.reasons):,} of them "
+            f"or their ground, and {len(left_out):,} cannot be used. Label a new flight."
         )
     frames = [frames[index] for index in kept]
-    require_unchanged(labelled, views, frames)
+    require_present(labelled, views, frames)
     loaded = load_run(run, options.device, options.precision)
     embedder = loaded.embedder(views.folder, views.second_folder)
     cache = TokenCache(home.tokens_folder, 0, embedder.backbone.width)
     embedder = replace(embedder, cache=cache)
     frames = registered(labelled, embedder.views, frames, track)
-    examples = examples_of(labelled.coco, frames, [groups[index] for index in kept])
+    examples = examples_of(labelled.coco, frames, [seen.groups[index] for index in kept])
 
     def score(example: Example) -> ScoredExample:
         [heat] = embedder.heats(example.frame, embedder.whole(example.frame), [loaded.detector])
@@ -105,13 +95,15 @@ def _score_run(
     scored = readable(track(embedder.each(score, examples), "Scoring frames", len(examples)))
     outcomes = [outcome for _, outcome in scored]
     facts = [
-        f"The frames are from {views.folder}. "
-        f"The threshold, {settings.threshold:.3f}, is the run's own."
+        f"The frames are from {views.folder / prefix}. "
+        f"The threshold, {settings.threshold:.3f}, is the run's own.",
+        *chosen.facts,
+        *seen.facts,
     ]
-    if left_out:
+    if left_out or seen.reasons:
         facts.append(
-            f"Left out: {len(seen):,} frames that the run trained on or that lie beside those, and "
-            f"{len(left_out) - len(seen):,} files that cannot be used. frames.csv names them."
+            f"Left out: {len(seen.reasons):,} frames that the run trained on or that share "
+            f"their ground, and {len(left_out):,} files that cannot be used. frames.csv names them."
         )
     evaluated = Evaluated(
         home,
@@ -121,7 +113,7 @@ def _score_run(
         assess(outcomes, by_token=settings.split.by_token),
         [],
         {each.example.frame.file_name: each.score for each in outcomes},
-        left_out,
+        left_out | seen.reasons,
     )
     save_evaluation(evaluated, [outcomes], embedder.views, [])
     return evaluated

@@ -38,5 +38,12 @@ class ProcessGroup:
             distributed.broadcast_object_list(result)
         return result[0]
 
+    def gather(self, own: Sequence[T]) -> list[T]:
+        """Everyone's items, for everyone."""
+        parts: list[Any] = [own] * self.size
+        if self.size > 1:
+            distributed.all_gather_object(parts, own)
+        return [item for part in parts for item in part]
+
     def sole_use(self, folder: Path) -> AbstractContextManager[None]:
         return sole_use(folder) if self.leads else nullcontext()

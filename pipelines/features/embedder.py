@@ -79,10 +79,10 @@ class Embedder:
 
     def keys(self, frame: Frame, sections: Iterable[OrientedSection]) -> list[str]:
         """Everything that the tokens depend on. Labels are not among it."""
-        second = frame.second_view and [frame.second_view.fingerprint, frame.second_view_at]
+        second = frame.second_view and [frame.second_view.pixels_key, frame.second_view_at]
         ranges = [self.views.value_ranges, self.views.second_value_ranges]
         common = digest(
-            [self.backbone.identity, frame.fingerprint, second, ranges, self.grid(frame)]
+            [self.backbone.identity, frame.pixels_key, second, ranges, self.grid(frame)]
         )
         return [digest([common, section]) for section in sections]
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from cropscout.curation.coco import Coco, Frame
+from cropscout.curation.coco import Coco, Frame, Renaming
 from cropscout.curation.common.errors import UserError
 from cropscout.curation.common.file_cache import FileCache
 from cropscout.curation.common.files import fold, is_image, is_label, lock, replacing
@@ -19,14 +19,24 @@ from cropscout.curation.ingest.candidates import Candidate, gather
 from cropscout.curation.ingest.inventory import Inventory
 from cropscout.curation.ingest.reimport import Changes, carry_over
 from cropscout.curation.labels.classes import NEEDS_ANOMALY_LABEL, LabelRules, label_rules
-from cropscout.curation.labels.decisions import Decisions, case_clashes_among, read_decisions
+from cropscout.curation.labels.decisions import Decisions, read_decisions, write_decisions
+from cropscout.curation.labels.frame_names import FrameNames
 from cropscout.curation.labels.import_log import SKIPPED, Entry, write_log
 from cropscout.curation.labels.votes import Agreement, agreement
-from cropscout.pipelines.ingest.remembered_options import absolute, check_rules, with_last_rules
+from cropscout.pipelines.ingest.last_import import LastImport, newest_label_ns
+from cropscout.pipelines.ingest.remembered_options import (
+    absolute,
+    check_rules,
+    rules_as_typed,
+    with_last_rules,
+)
 from cropscout.pipelines.options.base import takes
-from cropscout.pipelines.options.curation import ImportCocoOptions, ImportLabelmeOptions
+from cropscout.pipelines.options.curation import (
+    ImportCocoOptions,
+    ImportLabelmeOptions,
+    ImportOptions,
+)
 from cropscout.pipelines.store.settings import WorkspaceSettings
-from cropscout.pipelines.store.staging import replace_together, settle_interrupted
 from cropscout.pipelines.store.workspace import Workspace
 
 RANGE_SAMPLES = 24
@@ -52,12 +62,14 @@ class Imported:
     images: Tally
     label_files: Tally
     other_files: int
+    outputs: int
     log: list[Entry]
     labels: dict[str, int]
     rules: LabelRules
     changes: Changes | None
     rechecks: int
     agreement: Agreement | None
+    in_force: list[str]
 
 
 @takes(ImportLabelmeOptions)
@@ -71,8 +83,7 @@ def import_labelme(options: ImportLabelmeOptions) -> Imported:
         annotators=list(dict.fromkeys(map(absolute, options.annotators))),
         encoding=options.encoding,
     )
-    opened = Workspace(options.workspace)
-    return import_into(opened, with_last_rules(opened, given, options), options.track)
+    return import_into(Workspace(options.workspace), given, options)
 
 
 @takes(ImportCocoOptions)
@@ -82,40 +93,40 @@ def import_coco(options: ImportCocoOptions) -> Imported:
     given = WorkspaceSettings(
         source=absolute(options.images or Path(paths[0]).parent), coco_files=paths
     )
-    opened = Workspace(options.workspace)
-    return import_into(opened, with_last_rules(opened, given, options), options.track)
+    return import_into(Workspace(options.workspace), given, options)
 
 
-def import_into(workspace: Workspace, settings: WorkspaceSettings, track: Track) -> Imported:
+def import_again(workspace: Workspace, track: Track) -> Imported:
+    last = workspace.settings
+    given = WorkspaceSettings(source=last.source, coco_files=last.coco_files)
+    return import_into(workspace, given, ImportOptions(track=track))
+
+
+def import_into(workspace: Workspace, given: WorkspaceSettings, options: ImportOptions) -> Imported:
     with workspace.writing():
-        return _import(workspace, settings, track)
+        return _import(Workspace(workspace.folder), given, options)
 
 
-def _import(workspace: Workspace, settings: WorkspaceSettings, track: Track) -> Imported:
+def _import(workspace: Workspace, given: WorkspaceSettings, options: ImportOptions) -> Imported:
     """Nothing is written until every reason to refuse has been ruled out."""
+    last = LastImport(workspace)
+    settings, previous = with_last_rules(last.settings, given, options), last.coco
     check_rules(workspace, settings)
-    settle_interrupted(workspace)
-    had_import = workspace.exists() and workspace.coco_file.exists()
-    previous = workspace.coco if had_import else Coco()
-    listings = settings.listings()
-    known = [frame.file_name for frame in previous.images + previous.removed]
-    case_clashes = case_clashes_among(known + listings[settings.source].files)
-    read_decisions(
-        workspace.decisions_file, case_clashes
-    )  # a bad row should stop us before the long part
+    listings, names = settings.listings(), FrameNames(previous)
+    read_decisions(workspace.decisions_file, names)  # a bad row should stop us before the long part
     for folder, listing in listings.items():
         if not any(is_image(name) or is_label(name) for name in listing.files):
             raise UserError(f"{folder} holds no image and no label file. Nothing was changed.")
     state = settings.state(listings)
     file_cache = FileCache(workspace.cache_folder / "import.json")
-    inventory = Inventory(settings, listings, file_cache, track)
-    candidates = gather(inventory)
-    _require_related(workspace, previous, candidates)
+    inventory = Inventory(settings, listings, file_cache, options.track)
+    last.look_at(inventory)
+    candidates = gather(inventory, last.taken_as_normal("unlabelled" in options.named))
+    last.require_related(candidates)
 
-    rules = _label_rules(candidates, inventory)
-    coco, changes = carry_over(
-        previous, [assemble(each, rules) for each in candidates], rules.spellings
-    )
+    rules = _label_rules(candidates, inventory, last.settings)
+    assembled = [assemble(each, rules) for each in candidates]
+    coco, changes = carry_over(previous, assembled, rules.spellings, last)
     labels = _frames_by_label(candidates, rules)
     asking = any(frame.undecided_because == NEEDS_ANOMALY_LABEL for frame in coco.images)
     firsts = [(each.file_name, each.header) for each in candidates]
@@ -123,6 +134,8 @@ def _import(workspace: Workspace, settings: WorkspaceSettings, track: Track) -> 
     settings = replace(
         settings,
         source_state=state,
+        newest_label_ns=newest_label_ns(settings, coco.images),
+        guessed_labels=settings.guessed_labels + [each for each in [rules.lone_label] if each],
         open_labels={
             name: count
             for name, count in labels.items()
@@ -141,18 +154,20 @@ def _import(workspace: Workspace, settings: WorkspaceSettings, track: Track) -> 
 
     workspace.folder.mkdir(parents=True, exist_ok=True)
     with workspace.writing():  # a first import had no folder to lock until now
+        file_cache.save()
         _copy_embedded(Path(settings.source), coco.images, workspace.embedded_folder)
-        with lock(workspace.decisions_file):
-            decisions = read_decisions(workspace.decisions_file, case_clashes)
-            rechecks = _follow(decisions, changes, coco.removed)
+        with lock(workspace.decisions_file), workspace.outputs.update() as update:
+            before = read_decisions(workspace.decisions_file, names)
+            decisions, rechecks = _follow(before, previous, coco, changes)
+            moved = before.outdated or coco.renamings != previous.renamings
+            if moved or rechecks or not workspace.decisions_file.exists():
+                write_decisions(update.amend(workspace.decisions_file.name), decisions)
             if coco != previous:
-                workspace.outliers_file.unlink(missing_ok=True)
-            # First, since it marks a folder with a coco.json as ours.
-            write_log(workspace.log_file, log, decisions)
-            replace_together(workspace, coco, decisions)
-        workspace.save_settings(settings)
+                update.removed.add(workspace.outliers_file.name)
+            write_log(update.path(workspace.log_file.name), log, decisions)
+            workspace.write_coco(update.path(workspace.coco_file.name), coco)
+            workspace.stage_settings(update, settings)
     workspace.coco = coco
-    file_cache.save()
 
     classes = Counter(frame.anomalous for frame in coco.images)
     images, label_files = _tallies(inventory, coco.images)
@@ -164,37 +179,32 @@ def _import(workspace: Workspace, settings: WorkspaceSettings, track: Track) -> 
         images,
         label_files,
         inventory.other_files,
+        sum(listing.outputs for listing in listings.values()),
         log,
         labels,
         rules,
-        changes if had_import else None,
+        changes if last.happened else None,
         rechecks,
         agreement([frame.votes for frame in coco.images]) if settings.annotators else None,
+        rules_as_typed(settings),
     )
 
 
-def _require_related(workspace: Workspace, previous: Coco, candidates: list[Candidate]) -> None:
-    """Another disk at the same path has the same file names, so only content counts."""
-    known = {frame.fingerprint for frame in previous.images + previous.removed}
-    drawn = {each.image_id for each in previous.annotations}
-    known |= {frame.label_digest for frame in previous.images if frame.id in drawn}
-    if previous.images and not any(
-        each.header.fingerprint in known or each.label_digest() in known for each in candidates
-    ):
-        raise UserError(
-            f"None of the {len(previous.images):,} frames of {workspace.folder} is there with its "
-            f"label, so nothing was changed. They came from {workspace.settings.source}. Is its "
-            "disk plugged in? For another data set, name a new --workspace."
-        )
-
-
-def _label_rules(candidates: list[Candidate], inventory: Inventory) -> LabelRules:
+def _label_rules(
+    candidates: list[Candidate], inventory: Inventory, last: WorkspaceSettings | None
+) -> LabelRules:
     drawings = [drawing for each in candidates for drawing in each.drawings.values()]
+    sources = inventory.sources
     try:
         return label_rules(
             drawings,
-            inventory.sources.anomaly_labels if drawings else [],
-            inventory.sources.known_anomaly_labels,
+            sources.anomaly_labels if drawings else [],
+            remembered=last.anomaly_labels if last else [],
+            guessed=sources.guessed_labels,
+            normal=sources.normal_labels,
+            flights=[
+                each.file_name.rpartition("/")[0] for each in candidates for _ in each.drawings
+            ],
         )
     except UserError as error:  # no log will be written, and the label may be in a skipped file
         skipped = [each for each in inventory.log if each.action == SKIPPED]
@@ -234,20 +244,32 @@ def _copy_embedded(source: Path, frames: list[Frame], folder: Path) -> None:
                 temporary.write_bytes(embedded_image(source / frame.embedded_in))
 
 
-def _follow(decisions: Decisions, changes: Changes, gone: list[Frame]) -> int:
-    """Move decisions with their frames, and count those that a change has put in doubt."""
-    decisions.rename(changes.renamed, [frame.file_name for frame in gone])
+def _follow(
+    before: Decisions, previous: Coco, coco: Coco, changes: Changes
+) -> tuple[Decisions, int]:
+    """The decisions under today's names, and how many a change has put in doubt.
+
+    `coco` gets the record by which a copy of the file with the earlier names can still be read.
+    """
+    names, coco.renamings = FrameNames(coco), previous.renamings
+    if ids := before.names.changed_in(names):
+        decided = {name: before[name].words for name, id in ids.items() if id in names.present}
+        renaming = Renaming(ids, {name: words for name, words in decided.items() if words})
+        coco.renamings = [*previous.renamings, renaming]
+    decisions = before.under(FrameNames(coco))
     doubts = {
-        name: "its label file has changed" for name in changes.new_label if decisions[name].label
-    }
-    doubts |= {
-        name: "its image has changed"
-        for name in changes.new_picture
-        if decisions[name].label or decisions[name].decision
+        name: change
+        for changed, change, any_decision in (
+            (changes.new_class, "its class or its anomalies have changed", False),
+            (changes.new_label, "its label file has changed", False),
+            (changes.new_picture, "its image has changed", True),
+        )
+        for name in changed
+        if decisions[name].label or (any_decision and decisions[name].decision)
     }
     for name, change in doubts.items():
         decisions.set(name, recheck=f"{change} since this was decided")
-    return len(doubts)
+    return decisions, len(doubts)
 
 
 def _tallies(inventory: Inventory, frames: list[Frame]) -> tuple[Tally, Tally]:

@@ -13,7 +13,11 @@ from cropscout.curation.common.files import is_image, natural_order, write_json
 from cropscout.curation.labels.decisions import CHOICES
 from cropscout.curation.labels.import_log import SKIPPED
 from cropscout.curation.labels.pairing import stem
-from cropscout.pipelines.ingest.import_labels import Imported, import_into, import_labelme
+from cropscout.pipelines.ingest.import_labels import (
+    Imported,
+    import_again,
+    import_labelme,
+)
 from cropscout.pipelines.options.base import takes
 from cropscout.pipelines.options.curation import LabelOptions
 from cropscout.pipelines.store import hints
@@ -41,9 +45,7 @@ def label(options: LabelOptions) -> Imported:
     source, workspace, track = options.source, options.workspace, options.track
     opened = Workspace(workspace)
     imported = (
-        import_labelme(source, workspace, track=track)
-        if source
-        else import_into(opened, opened.settings, track)
+        import_labelme(source, workspace, track=track) if source else import_again(opened, track)
     )
     opened = imported.workspace
     if opened.settings.coco_files:
@@ -70,7 +72,7 @@ def label(options: LabelOptions) -> Imported:
         raise UserError(
             f"LabelMe saved nothing and stopped with status {status}. It needs a desktop."
         )
-    return import_into(Workspace(workspace), opened.settings, track)
+    return import_again(opened, track)
 
 
 def file_filter(folder: Path, names: list[str]) -> tuple[str, int]:

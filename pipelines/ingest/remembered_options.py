@@ -1,14 +1,18 @@
 """The folders and rules of an import: those given, else those remembered."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from cropscout.curation.common.errors import UserError
-from cropscout.curation.common.files import is_unicode
+from cropscout.curation.common.files import fold, is_unicode
 from cropscout.pipelines.options.base import StrPath
-from cropscout.pipelines.options.curation import ImportOptions, LabelRuleOptions
+from cropscout.pipelines.options.curation import (
+    ImportLabelmeOptions,
+    ImportOptions,
+)
 from cropscout.pipelines.store.settings import WorkspaceSettings
 from cropscout.pipelines.store.workspace import Workspace
 
@@ -17,23 +21,11 @@ def absolute(path: StrPath) -> str:
     return str(Path(path).expanduser().resolve())
 
 
-def with_label_rules(settings: WorkspaceSettings, options: LabelRuleOptions) -> WorkspaceSettings:
-    return replace(
-        settings,
-        second_view=absolute(options.second_view) if options.second_view else None,
-        anomaly_labels=list(options.anomaly_labels),
-        unlabelled=options.unlabelled,
-    )
-
-
 def with_last_rules(
-    workspace: Workspace, given: WorkspaceSettings, options: ImportOptions
+    last: WorkspaceSettings | None, given: WorkspaceSettings, options: ImportOptions
 ) -> WorkspaceSettings:
-    """Fill in what was not given from the last import."""
-    given = with_label_rules(given, options)
-    if not workspace.exists() or options.forget_rules:
-        return given
-    last = workspace.settings
+    """Fill in what was not given from the last import. Labels add to those given before."""
+    last = last if last and not options.forget_rules else WorkspaceSettings(source=given.source)
 
     def moved(folder: str) -> str:
         """A folder that has gone may have moved along with the source."""
@@ -44,20 +36,45 @@ def with_last_rules(
         there = absolute(Path(given.source, os.path.relpath(folder, last.source)))
         return there if Path(there).exists() else folder
 
+    def merged(before: list[str], now: Sequence[str], opposite: Sequence[str]) -> list[str]:
+        taken_back = {*map(fold, opposite)}
+        return list(
+            dict.fromkeys([*(each for each in before if fold(each) not in taken_back), *now])
+        )
+
     annotators = [] if given.coco_files else given.annotators or list(map(moved, last.annotators))
-    same_second_view = given.second_view in (None, last.second_view)
+    second_view = absolute(options.second_view) if options.second_view else None
+    anomalies, normal = options.anomaly_labels, options.normal_labels
     return replace(
         given,
-        second_view=given.second_view or (moved(last.second_view) if last.second_view else None),
+        second_view=second_view or (moved(last.second_view) if last.second_view else None),
         annotators=annotators,
-        anomaly_labels=given.anomaly_labels or last.anomaly_labels,
-        unlabelled=given.unlabelled if "unlabelled" in options.named else last.unlabelled,
+        anomaly_labels=merged(last.anomaly_labels, anomalies, normal),
+        guessed_labels=merged(last.guessed_labels, [], [*anomalies, *normal]),
+        normal_labels=merged(last.normal_labels, normal, anomalies),
+        unlabelled=options.unlabelled if "unlabelled" in options.named else last.unlabelled,
         encoding=given.encoding or last.encoding,
         min_side=last.min_side,
         max_aspect=last.max_aspect,
         value_ranges=last.value_ranges,
-        second_value_ranges=last.second_value_ranges if same_second_view else {},
+        second_value_ranges=last.second_value_ranges
+        if second_view in (None, last.second_view)
+        else {},
     )
+
+
+def rules_as_typed(settings: WorkspaceSettings) -> list[str]:
+    names = (
+        "anomaly_labels",
+        "normal_labels",
+        "unlabelled",
+        "second_view",
+        "annotators",
+        "encoding",
+    )
+    values = {name: getattr(settings, name) for name in names}
+    values["anomaly_labels"] = settings.anomaly_labels + settings.guessed_labels
+    return ImportLabelmeOptions(settings.source, **values).as_typed(names)
 
 
 def check_rules(workspace: Workspace, settings: WorkspaceSettings) -> None:
@@ -69,11 +86,6 @@ def check_rules(workspace: Workspace, settings: WorkspaceSettings) -> None:
                 f"The workspace {workspace.folder} would lie inside {folder}, which cropscout "
                 "never writes to. Choose another place with --workspace."
             )
-    if workspace.coco_file.exists() and not workspace.exists() and not workspace.log_file.exists():
-        raise UserError(
-            f"{workspace.folder} is not a workspace, and its coco.json would be overwritten. "
-            "Choose another place with --workspace."
-        )
     if settings.second_view == settings.source:
         raise UserError("--second-view must be another folder than the frames' own.")
     if settings.unlabelled not in ("skip", "normal"):

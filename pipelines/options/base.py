@@ -3,9 +3,9 @@
 import functools
 import inspect
 import os
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, fields
-from typing import Annotated, Any, ParamSpec, TypeVar, get_args, get_origin
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Annotated, Any, ParamSpec, Self, TypeVar, get_args, get_origin
 
 from typer import Option
 
@@ -50,10 +50,42 @@ class Options:
     report: Callable[[object], None] = lambda summary: None
     named: frozenset[str] = field(default=frozenset(), init=False)
 
+    @classmethod
+    def of(cls, **given: Any) -> Self:
+        options = cls(**given)
+        object.__setattr__(options, "named", frozenset(given))
+        return options
+
+    def over(self, remembered: Mapping[str, Any]) -> Self:
+        """With the remembered value of each option that was not named."""
+        merged = replace(self, **{k: v for k, v in remembered.items() if k not in self.named})
+        object.__setattr__(merged, "named", self.named)
+        return merged
+
+    def as_typed(self, names: Collection[str]) -> list[str]:
+        """Those of these options that differ from their defaults, as a command line has them."""
+        words = []
+        for each in (each for each in fields(self) if each.name in names):
+            value, details = getattr(self, each.name), get_args(each.type)[1]
+            flag = details.default if isinstance(details.default, str) else None
+            flag = flag or f"--{'no-' * (value is False)}{each.name.replace('_', '-')}"
+            for one in value if _is_list(each.type) else [value] * (value != each.default):
+                text = f"{one:g}" if isinstance(one, float) else str(one)
+                words += [flag] if isinstance(one, bool) else [flag, text]
+        return words
+
     def given(self, record: type["Options"]) -> dict[str, Any]:
         """The named options that `record` has too."""
         names = (each.name for each in fields(record) if each.name in self.named)
         return {name: getattr(self, name) for name in names}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ForgetOption(Options):
+    forget_rules: Annotated[
+        bool,
+        option("Use only the options given now, and not last time's.", names=["--forget-rules"]),
+    ] = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,9 +127,7 @@ def takes(
                 optional = signature.parameters[name].default is not inspect.Parameter.empty
                 if not optional or (value is not None and value != []):
                     given[name] = value
-            options = record(**given)  # type: ignore[call-arg]
-            object.__setattr__(options, "named", frozenset(given))
-            return step(options)
+            return step(record.of(**given))  # type: ignore[attr-defined]
 
         call.__signature__ = signature.replace(  # type: ignore[attr-defined]
             parameters=[

@@ -9,6 +9,7 @@ from typer import Argument
 from cropscout.curation.common.errors import UserError
 from cropscout.pipelines.options.base import (
     WORKSPACE,
+    ForgetOption,
     Options,
     Port,
     SecondView,
@@ -26,24 +27,31 @@ class LabelRuleOptions(Options):
     anomaly_labels: Annotated[
         Sequence[str],
         option(
-            "A label or flag that marks an anomaly, in any case. Repeat for more.",
+            "A label or flag that marks an anomaly, in any case. Repeat for more. "
+            "It adds to those given before.",
             "GLOB",
-            "the last used, or names such as anomalous, or a lone label",
+            "names such as anomalous, or a lone label",
             names=["--anomaly-label"],
         ),
     ] = ()
+    normal_labels: Annotated[
+        Sequence[str],
+        option(
+            "A label that marks no anomaly. Repeat for more.",
+            "LABEL",
+            "any other",
+            names=["--normal-label"],
+        ),
+    ] = ()
     unlabelled: Annotated[
-        Literal["skip", "normal"], option("What an image without a label is.")
+        Literal["skip", "normal"], option("What the images that are there now without a label are.")
     ] = "skip"
     second_view: SecondView = None
 
 
 @dataclass(frozen=True, kw_only=True)
-class ImportOptions(LabelRuleOptions):
-    forget_rules: Annotated[
-        bool,
-        option("Use only the options given now, not the last import's.", names=["--forget-rules"]),
-    ] = False
+class ImportOptions(ForgetOption, LabelRuleOptions):
+    pass
 
 
 @dataclass(frozen=True)
@@ -128,7 +136,7 @@ class ReviewOptions(Options):
 
 
 @dataclass(frozen=True)
-class SplitOptions(SeedOption):
+class SplitOptions(ForgetOption, SeedOption):
     workspace: WorkspaceFolder = WORKSPACE
     _: KW_ONLY
     group_by: Annotated[
@@ -165,7 +173,10 @@ class SplitOptions(SeedOption):
         ),
     ] = "all"
     reshuffle: Annotated[
-        bool, option("Let frames leave the part that they had last time.", names=["--reshuffle"])
+        bool,
+        option(
+            "Assign all frames again, even if that trains on test frames.", names=["--reshuffle"]
+        ),
     ] = False
     export: Annotated[
         StrPath | None,

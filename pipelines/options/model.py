@@ -1,16 +1,17 @@
 """The options of the steps that train models and use them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, fields
 from pathlib import Path
 from threading import Event
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from typer import Argument
 
 from cropscout.curation.common.errors import UserError
 from cropscout.pipelines.options.base import (
     WORKSPACE,
+    ForgetOption,
     Options,
     Port,
     SecondView,
@@ -98,6 +99,17 @@ class ModelOptions(BackboneOptions):
                 "--preset paper reads the whole frame's pixels: it has no --scale or --trunk."
             )
 
+    def like(self, stored: Mapping[str, Any]) -> Self:
+        """With a run's options where none is named, but for those that belong to another model."""
+        preset = self.preset if "preset" in self.named else stored.get("preset")
+        preset = "default" if self.named & {"trunk", "trunk_weights", "scale"} else preset
+        stale = set[str]()
+        if preset != stored.get("preset"):
+            stale = set(MODEL_OPTIONS) - {"target_sensitivity"}
+        elif "trunk" in self.named and self.trunk != stored.get("trunk"):
+            stale = {"trunk_weights"}
+        return self.over({name: value for name, value in stored.items() if name not in stale})
+
     def of_the_model(self) -> dict[str, Any]:
         """As a run stores them: with full paths, and without a file that was not given."""
         stored = {name: getattr(self, name) for name in MODEL_OPTIONS}
@@ -118,7 +130,7 @@ class FitOptions(ComputeOptions, ModelOptions):
 
 
 @dataclass(frozen=True)
-class TrainOptions(SeedOption, FitOptions):
+class TrainOptions(ForgetOption, SeedOption, FitOptions):
     workspace: WorkspaceFolder = WORKSPACE
     _: KW_ONLY
     name: Annotated[str | None, option("The run's name.", "RUN", "run-1, run-2, ...")] = None
@@ -152,7 +164,7 @@ class EvaluateOptions(SeedOption, FitOptions, LabelRuleOptions):
 
 
 @dataclass(frozen=True)
-class PredictOptions(ComputeOptions):
+class PredictOptions(ForgetOption, ComputeOptions):
     folder: Annotated[StrPath, Argument(metavar="DIR", help="Folder tree of images.")]
     out: Annotated[StrPath, option("Gets the table, heat maps, map files and report.", "DIR")]
     workspace: WorkspaceFolder = WORKSPACE
@@ -162,15 +174,11 @@ class PredictOptions(ComputeOptions):
     watch: Annotated[
         bool, option("Go on scoring frames as they arrive, until Ctrl-C.", names=["--watch"])
     ] = False
-    labelme: Annotated[
-        bool, option("Also write LabelMe drafts, to correct and confirm.", names=["--labelme"])
-    ] = False
+    labelme: Annotated[bool, option("Also write LabelMe drafts, to correct and confirm.")] = False
     app: Annotated[bool, option("Then open the predictions in FiftyOne.", names=["--app"])] = False
     port: Port = None
     rescale: Annotated[bool, option("Match the training frames' ground resolution.")] = True
-    keep_corrupt: Annotated[
-        bool, option("Score what can be read of a damaged JPEG.", names=["--keep-corrupt"])
-    ] = False
+    keep_corrupt: Annotated[bool, option("Score what can be read of a damaged JPEG.")] = False
     stop: Event | None = None
 
 

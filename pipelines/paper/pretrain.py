@@ -11,7 +11,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from cropscout.curation.common.errors import BadFileError, UserError
-from cropscout.curation.common.files import digest, is_image, list_folder
+from cropscout.curation.common.files import digest, is_image
+from cropscout.curation.common.listing import list_folder
 from cropscout.curation.common.parallel import attempt_each
 from cropscout.curation.images.load import Pixels, load_image
 from cropscout.model.backbone.embedding import PATCHES, Backbone

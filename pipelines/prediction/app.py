@@ -8,7 +8,7 @@ from cropscout.curation.app.database import private_fiftyone
 from cropscout.curation.images.views import Views
 from cropscout.pipelines.app_process import parent_has_gone, showing
 from cropscout.pipelines.console import run_without_traceback
-from cropscout.pipelines.prediction.journal import OutFolder
+from cropscout.pipelines.prediction.out_folder import OutFolder
 from cropscout.pipelines.store.runs import find_run
 from cropscout.pipelines.store.workspace import Workspace
 

@@ -12,7 +12,7 @@ from cropscout.curation.common.tables import read_table
 from cropscout.curation.images.thumbnails import make_previews
 from cropscout.curation.images.views import Views
 from cropscout.pipelines.console import track
-from cropscout.pipelines.prediction.journal import FRAMES, REGIONS, TABLE, OutFolder
+from cropscout.pipelines.prediction.out_folder import FRAMES, REGIONS, TABLE, OutFolder
 
 
 def build_dataset(views: Views, out: OutFolder, cache: Path) -> fo.Dataset:
@@ -37,7 +37,7 @@ def build_dataset(views: Views, out: OutFolder, cache: Path) -> fo.Dataset:
                 frame,
                 media,
                 score=float(row["score"]),
-                verdict="anomalous" if row["anomalous"] == "true" else "normal",
+                verdict={"true": "anomalous", "false": "normal"}.get(row["anomalous"], "unsure"),
                 regions=fo.Polylines(polylines=outlines),
             )
         )

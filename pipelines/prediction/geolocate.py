@@ -20,7 +20,8 @@ from cropscout.curation.geo.alignment import (
 )
 from cropscout.curation.geo.camera import Poses, poses_of
 from cropscout.curation.geo.spots import Spot, merge, sightings_in
-from cropscout.pipelines.prediction.journal import Finding, OutFolder
+from cropscout.pipelines.prediction.journal import Finding
+from cropscout.pipelines.prediction.out_folder import OutFolder
 
 
 def locate(findings: Sequence[Finding], out: OutFolder) -> list[Spot]:
@@ -56,14 +57,14 @@ def aligned_poses(frames: Sequence[Frame], out: OutFolder) -> tuple[Poses, list[
     )
 
     @lru_cache(64)
-    def features(fingerprint: str) -> Features:
+    def features(key: str) -> Features:
         try:
-            return np.load(out.features(fingerprint))
+            return np.load(out.features(key))
         except (OSError, ValueError, EOFError):
             return np.zeros((0, 0), np.float16)
 
     def ties(pair: tuple[int, int]) -> list[list[float]]:
-        first, second = (frames[rough[at]].fingerprint for at in pair)
+        first, second = (frames[rough[at]].pixels_key for at in pair)
         return file_cache.get(
             first + second,
             list[list[float]],

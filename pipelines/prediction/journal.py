@@ -1,19 +1,19 @@
-"""What was found in each frame, and the journal that keeps it across restarts."""
+"""What was found in each picture, and the journal that keeps it for good."""
 
-import shutil
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from cropscout.curation.coco import Frame
-from cropscout.curation.common.errors import UserError
-from cropscout.curation.common.files import digest, suffix
-from cropscout.pipelines.store.runs import REPORT, SETTINGS
+from cropscout.curation.screening.quality import Quality
+from cropscout.pipelines.prediction.out_folder import OutFolder
 
-HEAT_MAPS, DRAFTS, SECOND_DRAFTS, STATE = "heat-maps", "drafts", "drafts-second-view", ".state"
-TABLE, FRAMES, REGIONS = "predictions.csv", "frames.json", "regions.json"
-GEOJSON, KML = "anomalies.geojson", "anomalies.kml"
+HEAT = "heat"
 
 
 class Region(Struct, array_like=True):
@@ -25,8 +25,9 @@ class Region(Struct, array_like=True):
 
 
 class Finding(Struct, omit_defaults=True):
-    """`stamp` is that of its files when they were read. With a `problem`, it was not scored.
+    """One look at one file, whose `stamp` it has. Without a `frame`, it could not be scored.
 
+    `scorer` stands for the run and the options, and `key` for all that the score depends on.
     `novelty` is over 1 for a frame unlike any in training.
     """
 
@@ -39,71 +40,39 @@ class Finding(Struct, omit_defaults=True):
     regions: list[Region] = []
     rescaling: float = 1.0
     novelty: float = msgspec.field(default=0.0, name="strangeness")
-
-
-class OutFolder:
-    """The files of `--out`."""
-
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self.state = folder / STATE
-        self.own = [folder / name for name in (HEAT_MAPS, DRAFTS, SECOND_DRAFTS)]
-
-    def claim(self) -> None:
-        """Files of our names are replaced only in a folder that predictions were written to."""
-        ours = self.state.exists() or (self.folder / TABLE).exists()
-        for name in () if ours else (SETTINGS, REPORT, HEAT_MAPS, FRAMES, REGIONS, GEOJSON, KML):
-            if (self.folder / name).exists():
-                raise UserError(
-                    f"{self.folder} holds a {name} that predict did not write. "
-                    "Give --out a folder of its own."
-                )
-        self.state.mkdir(parents=True, exist_ok=True)
-
-    def heat_map(self, file_name: str) -> Path:
-        return self.folder / HEAT_MAPS / (file_name + ".jpg" * (suffix(file_name) != ".jpg"))
-
-    def crop(self, file_name: str, region: int) -> Path:
-        return self.state / "pictures" / f"{digest(file_name)}-{region}.jpg"
-
-    def features(self, fingerprint: str) -> Path:
-        return self.state / "features" / f"{fingerprint}.npy"
+    quality: Quality | None = None
+    heat_digest: str = ""
+    folder: str = ""
+    scorer: str = ""
+    key: str = ""
+    time_ns: int = 0
 
 
 class Journal:
-    """A line is added for each frame as it is scored, in a file for each process.
+    """A line is added for each file as it is scored, in a file for each process."""
 
-    `identity` changes with the run and the options, and then the work starts afresh.
-    """
+    def __init__(self, out: OutFolder, process: int) -> None:
+        self._state, self._file = out.state, out.state / f"findings-{process}.jsonl"
 
-    def __init__(self, out: OutFolder, identity: str, process: int) -> None:
-        self._out, self._identity = out, identity
-        self._file = out.state / f"{identity}-{process}.jsonl"
-
-    def clear_others(self) -> None:
-        if any(
-            not path.name.startswith(self._identity) for path in self._out.state.glob("*.jsonl")
-        ):
-            shutil.rmtree(self._out.folder / HEAT_MAPS, ignore_errors=True)
-            shutil.rmtree(self._out.state)
-        self._out.state.mkdir(exist_ok=True)
-
-    def add(self, finding: Finding) -> None:
+    def add(self, finding: Finding) -> Finding:
+        finding = replace(finding, time_ns=time.time_ns())
+        self._state.mkdir(parents=True, exist_ok=True)
         with self._file.open("ab") as file:
             # The line break comes first, to end a line that a kill has cut.
             file.write(b"\n" + msgspec.json.encode(finding))
+        return finding
 
-    def read(self) -> dict[tuple[str, str], Finding]:
-        """By file name and stamp."""
-        found: dict[tuple[str, str], Finding] = {}
-        for path in sorted(self._out.state.glob(f"{self._identity}-*.jsonl")):
-            with path.open("rb") as file:
-                for line in file:
-                    try:
-                        finding = msgspec.json.decode(line, type=Finding)
-                    except ValueError:
-                        continue
-                    key = finding.file_name, finding.stamp
-                    if key not in found or found[key].problem:
-                        found[key] = finding
-        return found
+    def read(self) -> list[Finding]:
+        """The oldest first."""
+        found = read_findings(self._state.glob("findings-*.jsonl"))
+        return sorted(found, key=lambda each: each.time_ns)
+
+
+def read_findings(paths: Iterable[Path]) -> Iterator[Finding]:
+    """Those that were scored: a problem may have passed."""
+    for path in sorted(paths):
+        with path.open("rb") as file:
+            for line in file:
+                with suppress(ValueError):
+                    if (finding := msgspec.json.decode(line, type=Finding)).frame:
+                        yield finding

@@ -1,49 +1,63 @@
 """LabelMe drafts of new frames, for people to correct and confirm."""
 
+import itertools
 import shutil
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from cropscout.curation.common.files import is_label, list_folder, replacing, write_json
+from cropscout.curation.common.files import is_label, write_json
+from cropscout.curation.common.listing import list_folder
+from cropscout.curation.common.outputs import Update
 from cropscout.curation.images.views import Views
 from cropscout.curation.labels.classes import CONFIRMED, MODEL_LABELLED
 from cropscout.curation.labels.pairing import stem
-from cropscout.curation.splits.path_hints import DRAFT_PREFIX
 from cropscout.model.threshold import logits_of
-from cropscout.pipelines.prediction.journal import DRAFTS, SECOND_DRAFTS, Finding, OutFolder
+from cropscout.pipelines.prediction.journal import Finding
+from cropscout.pipelines.prediction.out_folder import DRAFTED, DRAFTS, SECOND_DRAFTS, OutFolder
 from cropscout.pipelines.prediction.score_frame import SourceFile
 from cropscout.pipelines.store.runs import Run
 
 
 def write_drafts(
-    out: OutFolder, views: Views, run: Run, findings: Iterable[Finding], files: Iterable[SourceFile]
+    update: Update,
+    out: OutFolder,
+    views: Views,
+    run: Run,
+    findings: Iterable[Finding],
+    files: Iterable[SourceFile],
 ) -> int:
-    """Copy each frame that has no label file, with a draft beside it. Returns how many are new.
+    """Copy each picture that has no label file, with a draft beside it. Returns how many are new.
 
     A name starts with the score's distance from the threshold, so LabelMe lists the most uncertain
-    first. A draft that exists is never touched: someone may have corrected it.
+    first. A picture gets one draft only: someone may have corrected that, and moved it away.
     """
-    folder, source = out.folder / DRAFTS, views.folder
-    folder.mkdir(exist_ok=True)
-    drafted = (PurePosixPath(name) for name in list_folder(folder).files if is_label(name))
-    done = {stem(str(path.with_name(DRAFT_PREFIX.sub("", path.name)))) for path in drafted}
-    done |= {stem(name) for name in list_folder(source, [folder]).files if is_label(name)}
-    present, written = {each.file_name: each for each in files}, 0
-    for finding in findings:
-        name, frame = finding.file_name, finding.frame
-        if not frame or stem(name) in done or name not in present:
+    drafted, present = out.stored(DRAFTED, list[str]), {each.file_name: each for each in files}
+    frames = [(each, each.frame) for each in findings if each.frame]
+    listed = list_folder(views.folder, hide=["result", "draft"]).files if frames else []
+    labelled = set(map(stem, filter(is_label, listed)))
+    done = {
+        *drafted,
+        *(frame.fingerprint for _, frame in frames if stem(frame.file_name) in labelled),
+    }
+    before = len(drafted)
+    for finding, frame in frames:
+        if frame.fingerprint in done:
             continue
-        paths = [source / present[name].path]
-        paths += [Path(views.second_folder or "", each) for each in present[name].partners]
+        file = present[finding.file_name]
         score, threshold = logits_of([finding.score or 0, run.settings.threshold])
-        prefix = f"margin{round(100 * abs(score - threshold)):04}_"
-        image = (folder / name).with_name(prefix + Path(name).name)
-        for path, into in zip(paths, (folder, out.folder / SECOND_DRAFTS), strict=False):
-            copy = (into / name).with_name(image.stem + path.suffix)
-            with replacing(copy, durable=False) as temporary:
-                shutil.copyfile(path, temporary)
+        name = _free_name(update, out, finding.file_name, round(100 * abs(score - threshold)))
+        copies = {f"{DRAFTS}/{name}{Path(file.path).suffix}": views.folder / file.path}
+        for partner in file.partners:
+            copies[f"{SECOND_DRAFTS}/{name}{Path(partner).suffix}"] = Path(
+                views.second_folder or "", partner
+            )
+        try:
+            for copy, path in copies.items():
+                shutil.copyfile(path, update.path(copy, "draft"))
+        except FileNotFoundError:  # it was moved after it was scored
+            continue
         shapes = [
             {
                 "label": run.settings.label,
@@ -59,11 +73,31 @@ def write_drafts(
             "version": "5.0.0",
             "flags": {MODEL_LABELLED: True, CONFIRMED: False},
             "shapes": shapes,
-            "imagePath": image.name,
+            "imagePath": PurePosixPath(next(iter(copies))).name,
             "imageData": None,
             "imageHeight": frame.height,
             "imageWidth": frame.width,
         }
-        write_json(image.with_suffix(".json"), content)
-        written += 1
-    return written
+        write_json(update.path(f"{DRAFTS}/{name}.json", "draft"), content)
+        drafted.append(frame.fingerprint)
+        done.add(frame.fingerprint)
+    write_json(update.amend(DRAFTED), drafted, indent=False)
+    return len(drafted) - before
+
+
+def _free_name(update: Update, out: OutFolder, file_name: str, margin: int) -> str:
+    """Without its ending. Another flight's DJI_0001 may have the same margin."""
+    path = PurePosixPath(file_name)
+    names = (
+        path.with_name(f"margin{margin:04}_{path.stem}" + f" ({number})" * (number > 1)).as_posix()
+        for number in itertools.count(1)
+    )
+
+    def taken(name: str) -> bool:
+        files = [f"{DRAFTS}/{name}{ending}" for ending in (".json", path.suffix)]
+        return any(
+            each in update.recorded or each in update.roles or (out.folder / each).exists()
+            for each in files
+        )
+
+    return next(itertools.filterfalse(taken, names))

@@ -1,36 +1,44 @@
 """Writes what a flight's findings come to: the table, the regions, the map files and the page."""
 
+import shutil
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
+import msgspec
 from msgspec.structs import replace
 
 from cropscout.curation.coco import Category, Coco, Frame
 from cropscout.curation.common.files import write_json
+from cropscout.curation.common.outputs import Update
 from cropscout.curation.common.tables import write_table
 from cropscout.curation.common.text import count, some
 from cropscout.curation.geo.map_files import MapSpot, write_geojson, write_kml
 from cropscout.curation.geo.spots import Spot
+from cropscout.curation.screening.issues import by_frame
+from cropscout.curation.screening.outliers import Reference, issues_against
 from cropscout.pipelines.prediction.geolocate import locate
-from cropscout.pipelines.prediction.journal import (
+from cropscout.pipelines.prediction.journal import HEAT, Finding
+from cropscout.pipelines.prediction.out_folder import (
     FRAMES,
     GEOJSON,
+    HEAT_MAPS,
     KML,
     REGIONS,
     TABLE,
-    Finding,
     OutFolder,
+    heat_map_name,
 )
 from cropscout.pipelines.prediction.report import write_flight_report
-from cropscout.pipelines.store.runs import Run
+from cropscout.pipelines.store.runs import REPORT, Run
 
 
 class Prediction(NamedTuple):
-    """A frame that could not be scored has a `problem`, and no score or verdict."""
+    """A frame with a `problem` is never called normal. It has no score if it could not be read."""
 
     file_name: str
     score: float | None = None
@@ -48,24 +56,66 @@ class Predicted:
     spots: list[MapSpot]
     notices: list[str]
     drafts: int | None = None
+    in_force: Sequence[str] = ()
 
 
-def publish(run: Run, source: Path, out: OutFolder, findings: Sequence[Finding]) -> Predicted:
+def publish(
+    update: Update,
+    run: Run,
+    source: Path,
+    out: OutFolder,
+    findings: Sequence[Finding],
+    notices: Sequence[str],
+) -> Predicted:
+    findings = _screened(run, findings)
     predictions = [
         Prediction(each.file_name, each.score, each.anomalous, each.problem) for each in findings
     ]
-    write_table(file := out.folder / TABLE, Prediction._fields, predictions)
-    _write_regions(out.folder, findings, run.settings.label)
+    write_table(update.path(TABLE), Prediction._fields, predictions)
+    _write_regions(update.folder, findings, run.settings.label)
+    _write_heat_maps(update, out, findings)
     spots = locate(findings, out)
     ranked = [_for_map(rank, spot, findings) for rank, spot in enumerate(spots, 1)]
-    notices = [*_about_frames(findings), *_about_places(findings, spots)]
-    write_geojson(out.folder / GEOJSON, ranked, notices)
-    write_kml(out.folder / KML, ranked, notices)
+    notices = [*_about_frames(findings), *_about_places(findings, spots), *notices]
+    write_geojson(update.path(GEOJSON), ranked, notices)
+    write_kml(update.path(KML), ranked, notices)
     regions = [spot.sightings[0].region for spot in spots]
     write_flight_report(
-        out, source, run, findings, list(zip(ranked, regions, strict=True)), notices
+        update.path(REPORT),
+        out,
+        source,
+        run,
+        findings,
+        list(zip(ranked, regions, strict=True)),
+        notices,
     )
-    return Predicted(run, file, predictions, ranked, notices)
+    return Predicted(run, out.folder / TABLE, predictions, ranked, notices)
+
+
+def _screened(run: Run, findings: Sequence[Finding]) -> list[Finding]:
+    """A low score says nothing of a frame that is too dark, blurred or small to show an anomaly."""
+    measures = {each.file_name: each.quality for each in findings if each.quality}
+    frames = [each.frame for each in findings if each.frame and each.quality]
+    reference = msgspec.json.decode(run.settings.training_frames, type=Reference | None)
+    issues = by_frame(issues_against(reference, frames, measures))
+    return [
+        replace(each, problem=f"{own[0].kind}: {own[0].detail}", anomalous=each.anomalous or None)
+        if (own := issues[each.file_name])
+        else each
+        for each in findings
+    ]
+
+
+def _write_heat_maps(update: Update, out: OutFolder, findings: Sequence[Finding]) -> None:
+    wanted = {heat_map_name(each.file_name): each for each in findings if each.heat_digest}
+    update.removed |= {
+        name for name in update.recorded if name.startswith(f"{HEAT_MAPS}/")
+    } - wanted.keys()
+    for name, finding in wanted.items():
+        written = update.recorded.get(name)
+        if not (written and written.digest == finding.heat_digest and (out.folder / name).exists()):
+            with suppress(FileNotFoundError):
+                shutil.copyfile(out.picture(finding.key, HEAT), update.path(name))
 
 
 def _write_regions(folder: Path, findings: Sequence[Finding], label: str) -> None:
@@ -74,7 +124,13 @@ def _write_regions(folder: Path, findings: Sequence[Finding], label: str) -> Non
     for finding in findings:
         if finding.frame:
             frames.append(
-                replace(finding.frame, id=len(frames) + 1, second_view=None, second_view_at=None)
+                replace(
+                    finding.frame,
+                    id=len(frames) + 1,
+                    second_view=None,
+                    second_view_at=None,
+                    earlier_fingerprints=[],
+                )
             )
             for region in finding.regions:
                 xs, ys = region.outline[::2], region.outline[1::2]
@@ -121,6 +177,8 @@ def _about_frames(findings: Sequence[Finding]) -> Iterator[str]:
             f"{which} look unlike anything that the model was trained on, so do not rely on their "
             "scores. Label some of them, and train again."
         )
+    if unsure := sum(each.anomalous is None for each in scored):
+        yield f"Too poor a picture to be called normal, so check by eye: {count(unsure, 'frame')}."
     if factors := [each.rescaling for each in scored if each.rescaling != 1]:
         yield (
             f"Taken at another height or with another lens than in training, and rescaled by about "

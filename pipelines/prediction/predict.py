@@ -1,7 +1,6 @@
 """`curate predict`."""
 
 import threading
-from collections import deque
 from pathlib import Path
 
 from cropscout.curation.common.errors import UserError
@@ -12,8 +11,11 @@ from cropscout.pipelines.features.distributed import ProcessGroup
 from cropscout.pipelines.features.load_run import load_run, require_same_views
 from cropscout.pipelines.options.base import takes
 from cropscout.pipelines.options.model import PredictOptions
-from cropscout.pipelines.prediction.journal import Journal, OutFolder
+from cropscout.pipelines.prediction.journal import Journal
+from cropscout.pipelines.prediction.migrate import migrate
+from cropscout.pipelines.prediction.out_folder import RESULTS, OutFolder
 from cropscout.pipelines.prediction.outputs import Predicted
+from cropscout.pipelines.prediction.remembered_options import folder_name, with_last_options
 from cropscout.pipelines.prediction.score_frame import Scorer, list_source_files
 from cropscout.pipelines.prediction.session import PredictionSession
 from cropscout.pipelines.prediction.watch import watch_folder
@@ -25,10 +27,14 @@ from cropscout.pipelines.store.workspace import Workspace
 def predict(options: PredictOptions) -> Predicted:
     """Score every image below a folder, and write the table, heat maps, maps and page in `out`.
 
-    Frames that `out` has from the same run are not scored again. With `watch`, it goes on until
-    Ctrl-C or until `stop` is set, and `report` is given a `Watching` at each update.
+    Pictures that `out` has from the same run are not scored again, and those that have left the
+    folder stay in the results. Options that are not given are the last that `out` was written with.
+    With `watch`, it goes on until Ctrl-C or until `stop` is set, and `report` is given a `Watching`
+    at each update.
     """
-    found, processes = find_run(Workspace(options.workspace), options.run), ProcessGroup()
+    results, processes = OutFolder(Path(options.out).expanduser()), ProcessGroup()
+    options = with_last_options(options, results)
+    found = find_run(Workspace(options.workspace), options.run)
     require_same_views(found, options.second_view is not None)
     if options.watch and (options.keep_corrupt or processes.size > 1):
         raise UserError(
@@ -36,37 +42,34 @@ def predict(options: PredictOptions) -> Predicted:
             if options.keep_corrupt
             else "--watch runs in one process. Start one for each folder, without torchrun."
         )
-    source, results = Path(options.folder).expanduser(), OutFolder(Path(options.out).expanduser())
+    source = Path(options.folder).expanduser()
     second = Path(options.second_view).expanduser() if options.second_view else None
-    if not list_source_files(source, second, results) and not options.watch:
+    if (
+        not list_source_files(source, second)
+        and not options.watch
+        and not _was_scored(source, results)
+    ):
         raise UserError(f"{options.folder} holds no image.")
-    results.claim()
+    results.folder.mkdir(parents=True, exist_ok=True)
 
     with processes.sole_use(results.folder):
+        processes.once(lambda: migrate(results))
+        results.outputs.require_ours(RESULTS)
         loaded = load_run(found, options.device, options.precision)
         embedder = loaded.embedder(
             source, second, strict=not options.keep_corrupt, rescale=options.rescale
         )
-        folders = [ascii(each and each.resolve()) for each in (source, second)]
         identity = digest(
-            [
-                found.settings,
-                embedder.backbone.identity,
-                folders,
-                options.keep_corrupt,
-                options.rescale,
-            ]
+            [found.settings, embedder.backbone.identity, options.keep_corrupt, options.rescale]
         )
-        journal = Journal(results, processes.once(lambda: identity), processes.rank)
-        processes.once(journal.clear_others)
-        session = PredictionSession(
-            Scorer(loaded, embedder, results), journal, labelme=options.labelme
-        )
+        scorer = Scorer(loaded, embedder, results, processes.once(lambda: identity))
+        session = PredictionSession(scorer, Journal(results, processes.rank), options)
         if options.watch:
             predicted = watch_folder(session, options.stop or threading.Event(), options.report)
         else:
-            predicted = _score_all(session, results, processes, options.track)
-    if not options.watch and all(each.problem for each in predicted.predictions):
+            predicted = _score_all(session, processes, options.track)
+        processes.once(session.drop_old_pictures)
+    if not options.watch and all(each.score is None for each in predicted.predictions):
         raise UserError(f"No frame could be scored. {predicted.file} gives the reason for each.")
     if options.app and processes.leads:
         options.report(predicted)
@@ -80,19 +83,21 @@ def predict(options: PredictOptions) -> Predicted:
     return predicted
 
 
-def _score_all(
-    session: PredictionSession, out: OutFolder, processes: ProcessGroup, track: Track
-) -> Predicted:
+def _was_scored(source: Path, out: OutFolder) -> bool:
+    """Then its frames may all have been archived, and it still has results."""
+    return any(each.folder == folder_name(source) for each in Journal(out, 0).read())
+
+
+def _score_all(session: PredictionSession, processes: ProcessGroup, track: Track) -> Predicted:
     files = processes.once(session.files)
     own = processes.share(
         processes.once(lambda: [each for each in files if each.key not in session.findings])
     )
-    deque(track(session.score(own), "Scoring frames", len(own)), maxlen=0)
-    processes.wait()
+    scored = list(track(session.score(own), "Scoring frames", len(own)))
     if processes.size > 1:
-        session.take_in_other_processes()
-    for name in {name for name, _ in session.findings} - {each.file_name for each in files}:
-        out.heat_map(name).unlink(missing_ok=True)
+        problems = processes.gather([each for each in scored if not each.frame])
+        session.read_journal()
+        session.findings |= {(each.file_name, each.stamp): each for each in problems}
     return processes.once(
         lambda: session.publish([session.findings[each.key] for each in files], files)
     )

@@ -12,9 +12,10 @@ import numpy as np
 from cropscout.curation.geo.earth import local_metres
 from cropscout.curation.geo.map_files import MapSpot
 from cropscout.curation.images.overlays import as_uri
-from cropscout.pipelines.prediction.journal import Finding, OutFolder
+from cropscout.pipelines.prediction.journal import Finding
+from cropscout.pipelines.prediction.out_folder import OutFolder
 from cropscout.pipelines.reports.html import write_page
-from cropscout.pipelines.store.runs import REPORT, Run
+from cropscout.pipelines.store.runs import Run
 
 CARDS, MOST_DOTS, MOST_PROBLEMS = 40, 2000, 500
 MAP_WIDTH, MAP_HEIGHT, MAP_MARGIN = 1000, 640, 50
@@ -31,6 +32,7 @@ class Drawn(NamedTuple):
 
 
 def write_flight_report(
+    path: Path,
     out: OutFolder,
     source: Path,
     run: Run,
@@ -42,9 +44,10 @@ def write_flight_report(
     placed = {name for spot, _ in spots for name in spot.frames}
     unplaced = [each for each in findings if each.regions and each.file_name not in placed]
     unplaced.sort(key=lambda each: -each.regions[0].score)
-    problems = [each for each in findings if each.problem]
+    problems = [each for each in findings if each.anomalous is None]
+    keys = {each.file_name: each.key for each in findings}
     write_page(
-        out.folder / REPORT,
+        path,
         "flight.html",
         title=f"Where to look: {source.resolve().name}",
         run=run.folder.resolve().name,
@@ -55,17 +58,17 @@ def write_flight_report(
         map=_draw(findings, [spot for spot, _ in spots[:MOST_DOTS]]),
         size=(MAP_WIDTH, MAP_HEIGHT),
         spot_count=len(spots),
-        spots=[(spot, _crop(out, spot.frames[0], region)) for spot, region in spots[:CARDS]],
+        spots=[(spot, _crop(out, keys[spot.frames[0]], region)) for spot, region in spots[:CARDS]],
         unplaced_count=len(unplaced),
-        unplaced=[(each, _crop(out, each.file_name, 0)) for each in unplaced[:CARDS]],
+        unplaced=[(each, _crop(out, each.key, 0)) for each in unplaced[:CARDS]],
         problem_count=len(problems),
         problems=problems[:MOST_PROBLEMS],
     )
 
 
-def _crop(out: OutFolder, file_name: str, region: int) -> str:
+def _crop(out: OutFolder, key: str, region: int) -> str:
     with suppress(OSError):  # only a frame's first regions have one
-        return as_uri(out.crop(file_name, region).read_bytes())
+        return as_uri(out.picture(key, region).read_bytes())
     return ""
 
 

@@ -1,26 +1,37 @@
 """Finds the frames below a folder, and scores one."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
-from cropscout.curation.coco import Frame, Picture
+from cropscout.curation.coco import Frame
 from cropscout.curation.common.errors import BadFileError
-from cropscout.curation.common.files import is_image, list_folder, replacing, spelt_out, stamp
+from cropscout.curation.common.files import digest, is_image, replacing, spelt_out, stamp
+from cropscout.curation.common.listing import list_folder
+from cropscout.curation.common.outputs import Role
 from cropscout.curation.geo.alignment import SIDE, features_of, needs_alignment
 from cropscout.curation.geo.camera import poses_of
-from cropscout.curation.images.load import Pixels, fit_within, read_header
+from cropscout.curation.images.load import (
+    Pixels,
+    fit_within,
+    identify,
+    read_sampled_fingerprint,
+)
 from cropscout.curation.images.overlays import as_jpeg, crop_picture, heat_picture
 from cropscout.curation.labels.pairing import second_views
+from cropscout.curation.screening.quality import quality_of
 from cropscout.model.backbone.embedding import Tokens
 from cropscout.model.detector import score_of
 from cropscout.model.novelty import mean_token
 from cropscout.model.regions import regions_of
 from cropscout.pipelines.features.embedder import Embedder
 from cropscout.pipelines.features.load_run import Loaded
-from cropscout.pipelines.prediction.journal import Finding, OutFolder, Region
+from cropscout.pipelines.prediction.journal import HEAT, Finding, Region
+from cropscout.pipelines.prediction.out_folder import OutFolder
 
 HEAT_MAP_SIDE, CROPS = 1600, 6
 
@@ -43,37 +54,57 @@ class SourceFile(NamedTuple):
         return self.file_name, self.stamp
 
 
-def list_source_files(folder: Path, second_folder: Path | None, out: OutFolder) -> list[SourceFile]:
-    listing = list_folder(folder, skip=[*out.own, *filter(None, [second_folder])])
+def list_source_files(folder: Path, second_folder: Path | None) -> list[SourceFile]:
+    hide: list[Role] = ["result", "draft"]
+    listing = list_folder(folder, filter(None, [second_folder]), hide)
     names, partners = list(filter(is_image, listing.files)), {}
     if second_folder:
-        others = list_folder(second_folder, skip=[*out.own, folder]).files
-        partners = second_views(names, filter(is_image, others))
+        partners = second_views(
+            names, filter(is_image, list_folder(second_folder, [folder], hide).files)
+        )
     found = [SourceFile(name, [], "", why) for name, why in listing.unreadable_folders.items()]
     for name in names:
         own = partners.get(name, [])
-        files = [f"{folder}/{name}", *(f"{second_folder}/{each}" for each in own)]
-        found.append(SourceFile(name, own, " ".join(map(stamp, files))))
+        found.append(SourceFile(name, own, _stamp(folder, second_folder, name, own)))
     return found
+
+
+def _stamp(folder: Path, second_folder: Path | None, name: str, partners: Sequence[str]) -> str:
+    paths = [f"{folder}/{name}", *(f"{second_folder}/{each}" for each in partners)]
+    return " ".join(stamp(path, renames=True) for path in paths)
 
 
 @dataclass(frozen=True)
 class Scorer:
+    """`identity` changes with the run and the options."""
+
     loaded: Loaded
     embedder: Embedder
     out: OutFolder
+    identity: str
 
-    def __call__(self, file: SourceFile) -> Finding:
-        """Its pictures are written first, so a frame in the journal always has them."""
-        name, embedder, detector = file.file_name, self.embedder, self.loaded.detector
-        self.out.heat_map(name).unlink(missing_ok=True)
+    def __call__(self, file: SourceFile, known: Mapping[str, Finding]) -> Finding:
+        """A picture that is `known`, by key, is not scored again, whatever its name or tags."""
+        views = self.embedder.views
         try:
             frame = self._frame(file)
-            pixels = embedder.pixels(frame)
+            second = frame.second_view and frame.second_view.pixels_key
+            key = digest([self.identity, frame.pixels_key, second, self.embedder.grid(frame)])
+            finding = known.get(key) or self._score(frame, key)
+            self._save_features(frame)
+            if _stamp(views.folder, views.second_folder, file.path, file.partners) != file.stamp:
+                raise BadFileError("changed", "it was moved or changed while it was read")
         except BadFileError as error:
-            return Finding(name, file.stamp, problem=spelt_out(str(error)))
+            return Finding(*file.key, problem=spelt_out(str(error)))
+        frame.file_name = file.file_name
+        if frame.second_view:
+            frame.second_view.file_name = spelt_out(frame.second_view.file_name)
+        return replace(finding, file_name=file.file_name, stamp=file.stamp, frame=frame)
 
-        novelty, novelty_detector = [], self.loaded.novelty_detector
+    def _score(self, frame: Frame, key: str) -> Finding:
+        """Its pictures are written first, so a frame in the journal always has them."""
+        embedder, novelty_detector = self.embedder, self.loaded.novelty_detector
+        pixels, novelty = embedder.pixels(frame), []
 
         def noting(tokens: Tokens) -> Tokens:
             novelty.append(
@@ -82,61 +113,58 @@ class Scorer:
             return tokens
 
         sections = map(noting, embedder.tokens(frame, embedder.whole(frame), pixels))
-        heat = detector.heat(embedder.sections(frame), sections)
+        heat = self.loaded.detector.heat(embedder.sections(frame), sections)
         score, threshold = score_of(heat), self.loaded.run.settings.threshold
         regions = regions_of(heat, threshold, frame.size_wh) if score >= threshold else []
+        heat_digest = ""
         if regions:
-            _save(
-                self.out.heat_map(name),
-                heat_picture(pixels[0], heat, threshold, frame.size_wh, HEAT_MAP_SIDE),
-            )
+            picture = heat_picture(pixels[0], heat, threshold, frame.size_wh, HEAT_MAP_SIDE)
+            heat_digest = _save(self.out.picture(key, HEAT), picture)
         for index, region in enumerate(regions[:CROPS]):
             _save(
-                self.out.crop(name, index), crop_picture(pixels[0], region.outline, frame.size_wh)
+                self.out.picture(key, index), crop_picture(pixels[0], region.outline, frame.size_wh)
             )
-        if needs_alignment(poses_of([frame]))[0]:
-            small = embedder.views.first(frame, fit_within(frame.size_wh, SIDE), strict=False)
-            with replacing(self.out.features(frame.fingerprint), durable=False) as temporary:
-                np.save(temporary, features_of(small))
-        rescaling = embedder.sizing.rescaling(frame)
-        frame.file_name = name
-        if frame.second_view:
-            frame.second_view.file_name = spelt_out(frame.second_view.file_name)
         return Finding(
-            name,
-            file.stamp,
-            frame=frame,
+            "",
+            "",
             score=score,
             anomalous=score >= threshold,
             regions=[Region(*each) for each in regions],
-            rescaling=round(rescaling, 3),
+            rescaling=round(embedder.sizing.rescaling(frame), 3),
             novelty=round(float(np.median(novelty)), 3),
+            quality=quality_of(frame, embedder.views),
+            heat_digest=heat_digest,
+            scorer=self.identity,
+            key=key,
         )
+
+    def _save_features(self, frame: Frame) -> None:
+        path = self.out.features(frame.pixels_key)
+        if needs_alignment(poses_of([frame]))[0] and not path.exists():
+            small = self.embedder.views.first(frame, fit_within(frame.size_wh, SIDE), strict=False)
+            with replacing(path, durable=False) as temporary:
+                np.save(temporary, features_of(small))
 
     def _frame(self, file: SourceFile) -> Frame:
         views = self.embedder.views
         if file.problem:
             raise BadFileError("unreadable_folder", file.problem)
-        header = read_header(views.folder / file.path)
-        frame = Frame(
-            file.path,
-            *header.size_wh,
-            header.fingerprint,
-            id=0,
-            anomalous=None,
-            capture=header.capture,
-        )
+        path = views.folder / file.path
+        frame = identify(path).frame(file.path)
+        frame.earlier_fingerprints = [read_sampled_fingerprint(path)]  # for findings of 0.3.0
         if not views.second_folder:
             return frame
         if len(file.partners) != 1:
             raise BadFileError(
                 "missing_second_view", f"{len(file.partners)} second views have its name"
             )
-        second = read_header(views.second_folder / file.partners[0])
-        frame.second_view = Picture(file.partners[0], *second.size_wh, second.fingerprint)
+        frame.second_view = identify(views.second_folder / file.partners[0]).picture(
+            file.partners[0]
+        )
         return views.registered(frame)
 
 
-def _save(path: Path, pixels: Pixels) -> None:
+def _save(path: Path, pixels: Pixels) -> str:
     with replacing(path, durable=False) as temporary:
-        temporary.write_bytes(as_jpeg(pixels))
+        temporary.write_bytes(jpeg := as_jpeg(pixels))
+    return digest(jpeg)

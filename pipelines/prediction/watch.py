@@ -11,10 +11,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+from cropscout.curation.common.errors import UserError
+from cropscout.curation.common.outputs import NotOursError
 from cropscout.pipelines.prediction.journal import Finding
-from cropscout.pipelines.prediction.outputs import Predicted
+from cropscout.pipelines.prediction.outputs import Predicted, Prediction
 from cropscout.pipelines.prediction.score_frame import SourceFile
-from cropscout.pipelines.prediction.session import PredictionSession
+from cropscout.pipelines.prediction.session import NothingScoredError, PredictionSession
 
 LOOK_SECONDS = 0.5
 STILL_SECONDS = 2.0  # for which a file must not have changed, before it is read
@@ -25,13 +27,17 @@ RATE_SECONDS = 300.0
 
 @dataclass(frozen=True)
 class Watching:
-    """`backlog` are the frames that wait to be scored, or are still being written."""
+    """`backlog` are the frames that wait to be scored, or are still being written.
+
+    `problem` is why the outputs could not be updated.
+    """
 
     scored: int
     anomalous: int
     unreadable: int
     backlog: int
     per_minute: float
+    problem: str
 
 
 def watch_folder(
@@ -42,7 +48,7 @@ def watch_folder(
     times, started, shown = deque[float](), time.monotonic(), None
     with suppress(KeyboardInterrupt):
         while not stop.is_set():
-            files, now = session.files(), time.monotonic()
+            files, now = _files(session), time.monotonic()
             since = {each.key: since.get(each.key, now) for each in files}
             ready = [
                 each
@@ -62,29 +68,44 @@ def watch_folder(
             ]
             if ready or shown != (len(settled), len(files)):
                 shown = len(settled), len(files)
-                predicted = session.publish(settled + session.gone(files), files)
-                verdicts = [each.anomalous for each in predicted.predictions]
-                unreadable = verdicts.count(None)
                 minutes = min(RATE_SECONDS, time.monotonic() - started) / 60
-                backlog = len(files) - len(settled)
-                report(
-                    Watching(
-                        len(verdicts) - unreadable,
-                        verdicts.count(True),
-                        unreadable,
-                        backlog,
-                        len(times) / minutes,
-                    )
-                )
+                report(_update(session, settled, files, len(times) / minutes))
             stop.wait(0 if ready else LOOK_SECONDS)
 
-    files = session.files()
+    files = _files(session)
     last = [
         session.findings.get(each.key)
         or Finding(*each.key, problem="the watch stopped before its turn")
         for each in files
     ]
-    return session.publish(last + session.gone(files), files)
+    return session.publish(last, files)
+
+
+def _files(session: PredictionSession) -> list[SourceFile]:
+    """None while the folder is away: a network drive or a card may come back."""
+    try:
+        return session.files()
+    except (UserError, OSError):
+        return []
+
+
+def _update(
+    session: PredictionSession,
+    settled: Sequence[Finding],
+    files: Sequence[SourceFile],
+    per_minute: float,
+) -> Watching:
+    """Scoring goes on even while the outputs cannot be written."""
+    problem = ""
+    try:
+        findings: Sequence[Finding | Prediction] = session.publish(settled, files).predictions
+    except NothingScoredError:
+        findings = settled
+    except (NotOursError, PermissionError) as error:  # Windows locks a file that is open
+        findings, problem = session.results(settled), str(error)
+    unreadable = sum(each.score is None for each in findings)
+    anomalous, backlog = sum(bool(each.anomalous) for each in findings), len(files) - len(settled)
+    return Watching(len(findings) - unreadable, anomalous, unreadable, backlog, per_minute, problem)
 
 
 def _until(

@@ -35,9 +35,7 @@ def serve(workspace: Workspace, port: int, all_frames: bool) -> None:
     with private_fiftyone(cache / "fiftyone") as fiftyone:
         from cropscout.curation.app.review_dataset import TO_DO, build_dataset
 
-        dataset = build_dataset(
-            coco, screened.issues, media, workspace.decisions_file, cache, workspace.case_clashes
-        )
+        dataset = build_dataset(coco, screened.issues, media, workspace.decisions_file, cache)
         sync(dataset)
         start = (
             dataset.load_saved_view(TO_DO) if screened.open_issues and not all_frames else dataset
@@ -70,7 +68,7 @@ def _rescue(dataset: Any, workspace: Workspace) -> None:
     """The database is about to go, and with it the tags that could not be saved."""
     if tags := unsaved_tags(dataset):
         spare = workspace.folder / f"decisions-unsaved-{os.getpid()}.csv"
-        with editing(spare, workspace.case_clashes) as decisions:
+        with editing(spare, Workspace(workspace.folder).names) as decisions:
             for name, cells in tags.items():
                 decisions.decide(name, **cells)
         raise UserError(f"The last tags are in {spare}; copy its rows over.")

@@ -27,8 +27,8 @@ def review_outliers(options: ReviewOptions) -> Screened:
     limits = {"min_side": options.min_side, "max_aspect": options.max_aspect}
     if given := {name: value or None for name, value in limits.items() if value is not None}:
         opened.require_classes()
-        with opened.writing():
-            opened.save_settings(replace(Workspace(opened.folder).settings, **given))
+        with opened.writing(), opened.outputs.update() as update:
+            opened.stage_settings(update, replace(Workspace(opened.folder).settings, **given))
     screened = screen(opened, track)
     # The paper's preset has no backbone for the fold models to stand on.
     newest = [run for run in list_runs(opened) if options.suspects and run.settings.scale][-1:]

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Protocol
 
 from cropscout.pipelines.options.base import WORKSPACE
-from cropscout.pipelines.options.curation import SplitOptions
 from cropscout.pipelines.store.settings import SplitSettings, WorkspaceSettings
 
 _LABELS_SHOWN = 30
@@ -37,19 +36,8 @@ def import_command(workspace: _Workspace, *options: str) -> str:
 
 def split_command(workspace: _Workspace) -> str:
     """The line that builds the last split again."""
-    options = []
-    if split := workspace.split_settings():
-        augment = ",".join(split.augment).replace("hflip,vflip,rotate", "all") or "none"
-        for name, value, default in [
-            ("--group-by", split.group_by, SplitOptions.group_by),
-            *(("--test", glob, None) for glob in split.test),
-            ("--balance", split.balance, SplitOptions.balance),
-            ("--ratio", f"{split.ratio:g}", f"{SplitOptions.ratio:g}"),
-            ("--augment", augment, SplitOptions.augment),
-            ("--seed", str(split.seed), str(SplitOptions.seed)),
-        ]:
-            options += [name, value] if value != default else []
-    return command(workspace, "build-split", *options)
+    split = workspace.split_settings()
+    return command(workspace, "build-split", *(split.as_typed() if split else []))
 
 
 def predict_command(workspace: _Workspace) -> str:

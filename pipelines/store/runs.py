@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from cropscout.curation.common.errors import UserError
 from cropscout.curation.common.files import unfinished_folder
@@ -18,7 +18,8 @@ from cropscout.pipelines.store.workspace import Workspace
 
 RUN_FORMAT = OLDEST_RUN_FORMAT = 3
 WEIGHTS, SETTINGS, METRICS = "model.safetensors", "settings.json", "metrics.json"
-FRAMES, SIGNATURES, REPORT = "frames.csv", "signatures.json", "report.html"
+FRAMES, REPORT = "frames.csv", "report.html"
+SIGNATURES, FEATURES = "signatures.json", "features.npz"  # of the frames that it trained on
 
 
 class RunSettings(Struct, kw_only=True):
@@ -48,6 +49,8 @@ class RunSettings(Struct, kw_only=True):
     seed: int
     cache_gb: float
     split: SplitSettings
+    other_labels: list[str] = []  # of its data set, which marked no anomaly
+    training_frames: Raw = Raw(b"null")  # screening's `Reference`, which takes OpenCV to load
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,16 @@
 """The settings that a workspace stores, and the check of a stored format's version."""
 
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from msgspec import Struct, field
 
 from cropscout.curation.common.errors import UserError
 from cropscout.curation.common.files import read_json
 from cropscout.curation.ingest.sources import Sources
+from cropscout.pipelines.options.curation import SplitOptions
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 T = TypeVar("T")
 
 
@@ -21,6 +22,7 @@ class WorkspaceSettings(Sources, kw_only=True):
     second_value_ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
     open_labels: dict[str, int] = field(default_factory=dict)
     source_state: str = ""
+    newest_label_ns: int = 0  # when a label file was last saved, as of the import
     min_side: int | None = None
     max_aspect: float | None = None
 
@@ -41,6 +43,16 @@ class SplitSettings(Struct):
     method: str = ""
     question: str = ""
     by_token: bool = field(default=False, name="by_region")
+    pictures_checked: bool = False  # release 0.3.0 went by names and positions alone
+
+    def options(self) -> dict[str, Any]:
+        """Those that the next split has, unless others are named."""
+        augment = ",".join(self.augment).replace("hflip,vflip,rotate", "all") or "none"
+        names = ("group_by", "test", "balance", "ratio", "seed")
+        return {name: getattr(self, name) for name in names} | {"augment": augment}
+
+    def as_typed(self) -> list[str]:
+        return SplitOptions(**self.options()).as_typed(self.options())
 
 
 class _Versioned(Struct):

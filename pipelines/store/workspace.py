@@ -7,9 +7,17 @@ from typing import TYPE_CHECKING, TypeVar
 
 from cropscout.curation.coco import Coco, CocoFrames
 from cropscout.curation.common.errors import UserError
-from cropscout.curation.common.files import digest, lock, read_json, replacing, write_json
-from cropscout.curation.labels.decisions import Decisions, case_clashes_among, read_decisions
-from cropscout.curation.splits.table import groups_file
+from cropscout.curation.common.files import (
+    digest,
+    file_digest,
+    lock,
+    read_json,
+    write_json,
+)
+from cropscout.curation.common.outputs import NotOursError, Outputs, Update, Written
+from cropscout.curation.labels.decisions import Decisions, read_decisions
+from cropscout.curation.labels.frame_names import FrameNames
+from cropscout.curation.splits.table import PARTS, groups_file
 from cropscout.pipelines.options.base import StrPath
 from cropscout.pipelines.store import hints
 from cropscout.pipelines.store.settings import SplitSettings, WorkspaceSettings, read_versioned
@@ -18,7 +26,8 @@ if TYPE_CHECKING:
     from cropscout.curation.images.views import Views
 
 T = TypeVar("T")
-_GITIGNORE = "cache/\nembedded/\n*.safetensors\n.*.lock\n"
+_RESULT_FOLDERS = ("cache", "embedded", "evaluations", "runs", "studies")
+_GITIGNORE = "cache/\nembedded/\n*.npz\n*.safetensors\n.*.lock\n"
 
 
 class Workspace:
@@ -41,6 +50,12 @@ class Workspace:
         self.studies_folder = self.folder / "studies"
         self.cache_folder = self.folder / "cache"
         self.tokens_folder = self.cache_folder / "tokens"
+        self.signatures_file = self.folder / "signatures.json"
+        self.outputs = Outputs(self.folder, self._written_by_format_1, _RESULT_FOLDERS)
+        self.outputs.finish()
+
+    def name_of(self, path: Path) -> str:
+        return path.relative_to(self.folder).as_posix()
 
     def exists(self) -> bool:
         return self.settings_file.exists()
@@ -49,11 +64,10 @@ class Workspace:
         """Import and split write several files that belong together, so they take turns."""
         return lock(self.settings_file) if self.folder.is_dir() else nullcontext()
 
-    def save_settings(self, settings: WorkspaceSettings) -> None:
-        if not (ignore := self.folder / ".gitignore").exists():
-            with replacing(ignore) as temporary:
-                temporary.write_text(_GITIGNORE, encoding="utf-8")
-        write_json(self.settings_file, settings)
+    def stage_settings(self, update: Update, settings: WorkspaceSettings) -> None:
+        if not (self.folder / ".gitignore").exists():
+            update.amend(".gitignore").write_text(_GITIGNORE, encoding="utf-8")
+        write_json(update.amend(self.settings_file.name), settings)
         self.settings = settings
 
     @cached_property
@@ -86,14 +100,17 @@ class Workspace:
     def write_coco(self, path: Path, coco: Coco) -> None:
         write_json(path, coco.for_other_tools(self.embedded_folder), indent=False)
 
-    @cached_property
-    def case_clashes(self) -> list[str]:
-        return case_clashes_among(
-            each.file_name for each in self.frames.images + self.frames.removed
-        )
+    @property
+    def names(self) -> FrameNames:
+        return FrameNames(self.frames)
+
+    def signatures(self) -> dict[str, bytes]:
+        """By fingerprint, of every picture that was ever screened here."""
+        path = self.signatures_file
+        return read_json(path, dict[str, bytes]) if path.exists() else {}
 
     def decisions(self) -> Decisions:
-        return read_decisions(self.decisions_file, self.case_clashes)
+        return read_decisions(self.decisions_file, self.names)
 
     def require_classes(self) -> None:
         """Stop a later step unless the import gave it frames that can be told apart."""
@@ -135,13 +152,41 @@ class Workspace:
         files = {path.name: path for path in (self.coco_file, self.split_file)}
         if table := groups_file(group_by):
             files[group_by] = table
-        found = {name: digest(path.read_bytes()) for name, path in files.items() if path.exists()}
+        found = {name: file_digest(path) for name, path in files.items() if path.exists()}
         return found | {self.decisions_file.name: digest(decided)}
 
     def split_settings(self) -> SplitSettings | None:
         path = self.split_settings_file
         return read_json(path, SplitSettings) if path.exists() else None
 
+    def require_unedited_split(self) -> None:
+        try:
+            self.outputs.require_ours([self.name_of(self.split_file)])
+        except NotOursError as error:
+            raise UserError(
+                f"{self.split_file} was edited by hand, and cropscout neither uses nor replaces "
+                "such edits. Choose the test frames with --test, and what stays together with "
+                "--group-by TABLE.csv; drop frames or set their class in decisions.csv. Then "
+                f"rename or delete the file, and run: {hints.split_command(self)}"
+            ) from error
+
     def changed_since(self, split: SplitSettings) -> list[str]:
         now = self.split_inputs(self.decisions(), split.group_by)
         return [name for name, then in split.built_from.items() if now.get(name) != then]
+
+    def _written_by_format_1(self) -> dict[str, Written]:
+        """That format kept no manifest, but a split knew the digest of its own table."""
+        if not self.exists():
+            return {}
+        paths = [
+            self.coco_file,
+            self.log_file,
+            self.outliers_file,
+            self.split_file,
+            self.split_picture,
+        ]
+        paths += [self.split_folder / f"{part}.json" for part in PARTS]
+        written = self.outputs.as_they_are(map(self.name_of, paths))
+        if split := self.split_settings():
+            written[self.name_of(self.split_file)] = Written(split.built_from[self.split_file.name])
+        return written

@@ -14,6 +14,7 @@ from cropscout.model.tiling import TILE, Box
 from cropscout.model.training.batches import Section, TrainingFrame
 from cropscout.model.training.trainer import BATCH, CROP_SIDE, Recipe, fit
 from cropscout.pipelines.features.threads import in_workers, worker_count
+from cropscout.pipelines.options.model import MODEL_OPTIONS, FitOptions
 from cropscout.pipelines.training.plan import Plan
 
 _STEPS = 3
@@ -35,9 +36,10 @@ class Estimate:
     seconds: float
     unregistered: list[str]
     source_has_changed: bool
+    in_force: list[str]
 
 
-def estimate(plan: Plan) -> Estimate:
+def estimate(plan: Plan, options: FitOptions) -> Estimate:
     dataset, embedder, bank = plan.dataset, plan.embedder, plan.bank
     waiting = plan.untrained(plan.members)
     work = [(plan.trials[id.trial].recipe, plan.members[id].steps) for id in waiting]
@@ -59,6 +61,7 @@ def estimate(plan: Plan) -> Estimate:
         seconds=seconds / plan.processes.size,
         unregistered=[each.frame.file_name for each in dataset.examples if each.frame.unregistered],
         source_has_changed=dataset.workspace.source_has_changed(),
+        in_force=options.as_typed(MODEL_OPTIONS),
     )
 
 

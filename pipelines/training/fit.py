@@ -17,6 +17,6 @@ def fit_trials(
 ) -> tuple[Plan, list[Fitted]]:
     """The caller clears the plan's checkpoints once it has stored the results."""
     plan = plan_training(dataset, trials, options, processes)
-    options.report(estimate(plan))
+    options.report(estimate(plan, options))
     members = train_members(plan, options.track)
     return plan, score_trials(plan, members, options.target_sensitivity, options.track)

@@ -6,20 +6,27 @@ from importlib.metadata import version
 from pathlib import Path
 from statistics import mode
 
+import msgspec
+import numpy as np
 import pandas as pd
 
 from cropscout.curation.common.files import remove_unfinished, write_json
+from cropscout.curation.common.parallel import untracked
 from cropscout.curation.common.tables import write_data_frame
+from cropscout.curation.overlap.stored import write_features
+from cropscout.curation.screening.outliers import reference_of
 from cropscout.curation.splits.table import PARTS, QUESTIONS
 from cropscout.model.backbone.embedding import PATCHES
 from cropscout.model.metrics import Metrics
 from cropscout.model.novelty import MOST_KNOWN, NoveltyDetector, fit_novelty_detector, mean_token
+from cropscout.pipelines.dataset.examples import other_labels
+from cropscout.pipelines.dataset.index import features
 from cropscout.pipelines.dataset.split_dataset import open_split
 from cropscout.pipelines.features.distributed import ProcessGroup
 from cropscout.pipelines.features.load_backbone import open_device
 from cropscout.pipelines.features.load_run import save_detector
 from cropscout.pipelines.options.base import takes
-from cropscout.pipelines.options.model import TrainOptions
+from cropscout.pipelines.options.model import MODEL_OPTIONS, TrainOptions
 from cropscout.pipelines.reports.assessment import Assessment, assess, units_of
 from cropscout.pipelines.reports.model_report import write_report
 from cropscout.pipelines.store import runs
@@ -28,6 +35,9 @@ from cropscout.pipelines.training.fit import fit_trials
 from cropscout.pipelines.training.plan import Plan
 from cropscout.pipelines.training.score import Fitted
 from cropscout.pipelines.training.trials import Trial, recipe_for, start_weights
+
+# Not `steps`: after a quick trial, it would spoil every later run.
+_REMEMBERED = {*MODEL_OPTIONS, "seed", "cache_gb"} - {"steps"}
 
 
 @dataclass(frozen=True)
@@ -41,6 +51,7 @@ class Trained:
     val: Metrics
     assessment: Assessment
     scores: dict[str, float]
+    in_force: list[str]
 
     @property
     def test(self) -> Metrics:
@@ -51,9 +62,10 @@ class Trained:
 def train(options: TrainOptions) -> Trained:
     """Fit the MVVT, choose its threshold on held-out groups, and measure it on test.
 
-    `report` is given an `Estimate` before the long work. After a kill, the same call resumes.
+    Options that are not given are the newest run's. `report` is given an `Estimate` before the
+    long work. After a kill, the same call resumes.
     """
-    check_train_options(options)
+    options = checked_train_options(options)
     opened, processes = Workspace(options.workspace), ProcessGroup()
     dataset = open_split(opened, options.track)
     train, val, test = (dataset.parts == part for part in PARTS)
@@ -72,20 +84,32 @@ def train(options: TrainOptions) -> Trained:
             units_of(on_val, by_token=by_token).measure(),
             assess(fitted.test, by_token=by_token),
             {each.example.frame.file_name: each.score for each in on_val + fitted.test},
+            options.as_typed(_REMEMBERED),
         )
         processes.once(lambda: _save(trained, _settings(plan, options, fitted), plan, fitted))
     return trained
 
 
-def check_train_options(options: TrainOptions) -> None:
-    runs.new_run_folder(Workspace(options.workspace), options.name)
+def checked_train_options(options: TrainOptions) -> TrainOptions:
+    """With those of the newest run, where none is named."""
+    opened = Workspace(options.workspace)
+    runs.new_run_folder(opened, options.name)
+    for run in [] if options.forget_rules else runs.list_runs(opened)[-1:]:
+        stored = run.settings.choices | {
+            "seed": run.settings.seed,
+            "cache_gb": run.settings.cache_gb,
+        }
+        options = options.like({name: stored[name] for name in _REMEMBERED & stored.keys()})
     open_device(options.device, options.precision)
     start_weights(options)
+    return options
 
 
 def _settings(plan: Plan, options: TrainOptions, fitted: Fitted) -> runs.RunSettings:
     dataset, [trial], backbone = plan.dataset, plan.trials, plan.embedder.backbone
     sizing, source = plan.embedder.sizing, dataset.workspace.settings
+    seen = [each.frame for each in dataset.among(dataset.parts != "test")]
+    reference = reference_of(seen, dataset.screened.measures, source.min_side, source.max_aspect)
     return runs.RunSettings(
         created=datetime.now(UTC).isoformat(timespec="milliseconds"),
         versions={name: version(name) for name in ("cropscout", "onnxruntime", "timm", "torch")},
@@ -100,7 +124,8 @@ def _settings(plan: Plan, options: TrainOptions, fitted: Fitted) -> runs.RunSett
         second_view=dataset.views.second_folder is not None,
         value_ranges=source.value_ranges,
         second_value_ranges=source.second_value_ranges,
-        anomaly_labels=source.anomaly_labels,
+        anomaly_labels=source.anomaly_labels + source.guessed_labels,
+        other_labels=other_labels(dataset.workspace),
         label=dataset.commonest_label(),
         target_sensitivity=options.target_sensitivity,
         members=len(fitted.curves),
@@ -110,6 +135,7 @@ def _settings(plan: Plan, options: TrainOptions, fitted: Fitted) -> runs.RunSett
         choices=options.of_the_model(),
         cache_gb=options.cache_gb,
         split=dataset.split,
+        training_frames=msgspec.Raw(msgspec.json.encode(reference)),
     )
 
 
@@ -136,13 +162,20 @@ def _save(trained: Trained, settings: runs.RunSettings, plan: Plan, fitted: Fitt
         "training_loss": [round(step.loss, 4) for step in fitted.curves[0]],
     }
     seen = [each.frame for each in dataset.among(dataset.parts != "test")]
-    signatures = {each.fingerprint: dataset.screened.signatures[each.file_name] for each in seen}
+    signatures = {
+        each.fingerprint: dataset.screened.measures[each.file_name].signature for each in seen
+    }
     remove_unfinished(trained.workspace.runs_folder)
     with runs.new_folder(trained.folder) as draft:
         save_detector(draft / runs.WEIGHTS, fitted.detector, _novelty_detector(plan))
         write_json(draft / runs.SETTINGS, settings)
         write_json(draft / runs.METRICS, metrics)
         write_json(draft / runs.SIGNATURES, signatures, indent=False)
+        write_features(
+            draft / runs.FEATURES,
+            features(dataset.workspace, seen, untracked),
+            np.array(dataset.grouped.frame_index.days)[dataset.parts != "test"].tolist(),
+        )
         write_data_frame(draft / runs.FRAMES, table)
         write_report(
             draft / runs.REPORT,

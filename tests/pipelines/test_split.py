@@ -62,7 +62,7 @@ def test_nothing_trains_on_a_split_that_predates_a_decision(workspace):
     assert status(workspace).next_command.startswith("curate train")
     (workspace / "decisions.csv").write_text(HEADER + "flight-1/strip.jpg,drop")
     assert status(workspace).split_outdated_by == ["decisions.csv"]
-    with pytest.raises(UserError, match=r"decisions.csv. Run: .*--test flight-3 --seed 4"):
+    with pytest.raises(UserError, match=r"decisions.csv. Run: .*--seed 4 --test flight-3"):
         train(workspace)
 
 

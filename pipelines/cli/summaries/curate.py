@@ -6,7 +6,16 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from cropscout.curation.common.text import SHOWN, count, figure, some, tally, unmatched
+from cropscout.curation.common.text import (
+    OUTDATED_NAMES,
+    SHOWN,
+    count,
+    figure,
+    in_force,
+    some,
+    tally,
+    unmatched,
+)
 from cropscout.pipelines.store import hints
 
 if TYPE_CHECKING:
@@ -28,6 +37,8 @@ def imported(done: Imported) -> Iterator[str]:
         yield f"  {title}: {files.found:,} found = {files.used:,} used + {files.skipped:,} skipped"
     if done.other_files:
         yield f"  Not read: {count(done.other_files, 'file')} of other kinds"
+    if done.outputs:
+        yield f"  Not read: {done.outputs:,} of cropscout's own output files and folders"
     if done.log:
         problems = Counter(entry.problem for entry in done.log)
         yield f"  In {done.workspace.log_file}: {tally(problems)}"
@@ -45,23 +56,26 @@ def imported(done: Imported) -> Iterator[str]:
     if done.rules.lone_label:
         yield (
             f'  "{done.rules.lone_label}" is the only candidate, so it was taken as the anomaly; '
-            "--anomaly-label says otherwise."
+            "--normal-label says otherwise."
         )
-    for name, match in list(done.rules.near_misses.items())[:SHOWN]:
-        label, anomaly = done.rules.spellings[name], done.rules.spellings[match]
+    for name, anomaly in list(done.rules.near_misses.items())[:SHOWN]:
+        label = done.rules.spellings[name]
         yield (
-            f'  "{label}" is not an anomaly label, but looks like "{anomaly}". If it is one, '
-            "add it with --anomaly-label."
+            f'  "{label}" is not an anomaly label, but looks like "{anomaly}". Say which it is, '
+            "with --anomaly-label or --normal-label."
         )
     if changes := done.changes:
         yield (
             f"  Since the last import: {len(changes.added):,} added, {len(changes.changed):,} "
             f"changed, {len(changes.renamed):,} renamed, {len(changes.removed):,} removed"
         )
+        if changes.turned_normal:
+            yield f"  Were anomalous, and are now normal: {count(changes.turned_normal, 'frame')}"
     if done.rechecks:
-        yield f"  Back to review, because their files changed: {count(done.rechecks, 'decision')}"
+        yield f"  Back to review, as files or classes changed: {count(done.rechecks, 'decision')}"
     if done.agreement:
         yield from _agreement(done.agreement)
+    yield in_force(done.in_force)
 
 
 def _agreement(agreement: Agreement) -> Iterator[str]:
@@ -75,6 +89,10 @@ def _agreement(agreement: Agreement) -> Iterator[str]:
 def screened(done: Screened) -> Iterator[str]:
     yield from _issues(done)
     yield from unmatched(done.unmatched)
+    if done.decisions.outdated:
+        yield OUTDATED_NAMES
+    if done.in_force:
+        yield in_force(done.in_force)
 
 
 def _issues(done: Screened) -> Iterator[str]:
@@ -106,6 +124,11 @@ def extracted(done: Extracted) -> Iterator[str]:
             yield (
                 f"{each.video}: {count(each.written, 'frame')} written to {each.folder}, "
                 f"{each.already_there:,} already there; {each.with_position:,} have a position."
+            )
+        if each.not_placed:
+            yield (
+                f"  Left without the subtitles' position: {count(each.not_placed, 'frame')} that "
+                "were edited, or written by an earlier release. Delete them, and run this again."
             )
         yield from (f"{each.video}: {problem}." for problem in each.problems)
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from cropscout.curation.common.text import SHOWN, count
+from cropscout.curation.common.text import SHOWN, count, in_force
 
 if TYPE_CHECKING:
     from cropscout.pipelines.demo.demo import Demonstrated, Generated
@@ -21,8 +21,8 @@ def predicted(done: Predicted) -> Iterator[str]:
         f"Scored {count(verdicts[True] + verdicts[False], 'frame')} with {done.run.folder}: "
         f"{verdicts[True]:,} anomalous, {verdicts[False]:,} normal. See {done.file}"
     )
-    if failed := [each for each in done.predictions if each.problem]:
-        yield f"  Not scored: {len(failed):,}"
+    if failed := [each for each in done.predictions if each.anomalous is None]:
+        yield f"  Without a verdict: {len(failed):,}"
         yield from (f"    {each.file_name}: {each.problem}" for each in failed[:SHOWN])
     yield from (f"  {notice}" for notice in done.notices)
     if done.drafts is not None:
@@ -31,6 +31,7 @@ def predicted(done: Predicted) -> Iterator[str]:
             "confirmed, and move the folder among your flights. "
             f"Open: labelme {done.file.with_name('drafts')}"
         )
+    yield in_force(done.in_force)
     spots = f"{count(len(done.spots), 'spot')} on the map. " if done.spots else ""
     yield f"  {spots}Open {done.file.with_name('report.html')}"
 
@@ -41,6 +42,8 @@ def watching(now: Watching) -> Iterator[str]:
         f"{now.unreadable:,} unreadable; backlog {now.backlog:,}; "
         f"{now.per_minute:.1f} frames a minute."
     )
+    if now.problem:
+        yield f"  The outputs wait: {now.problem}"
 
 
 def exported(done: Exported) -> Iterator[str]:

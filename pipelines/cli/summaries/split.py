@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from cropscout.curation.common.text import SOURCE_CHANGED, count, some, tally, unmatched
+from cropscout.curation.common.text import SOURCE_CHANGED, count, in_force, some, tally, unmatched
 from cropscout.curation.splits.table import PARTS, QUESTIONS, SHARES
 from cropscout.pipelines.store import hints
 
@@ -53,6 +53,7 @@ def split(done: Split) -> Iterator[str]:
     yield from unmatched(done.unmatched)
     if done.source_has_changed:
         yield SOURCE_CHANGED
+    yield in_force(done.in_force)
     yield f"  Picture: {done.workspace.split_picture}"
     if done.exported:
         yield f"  Exported {count(done.exported[1], 'image')} to {done.exported[0]}"
@@ -107,18 +108,18 @@ def _balance(done: Split) -> Iterator[str]:
 
 
 def _overlap(done: Split) -> Iterator[str]:
-    overlap, used = done.overlap, sum(row.split in PARTS for row in done.rows)
-    if overlap.unchecked == used:
-        yield "  Overlap on the ground could not be checked: no frame has a position."
-    else:
-        yield f"  Overlapping train: {overlap.val:,} val frames and {overlap.test:,} test frames."
-        if overlap.unchecked:
-            yield f"  Not checked: {count(overlap.unchecked, 'frame')} without a position."
-        if overlap.assumed:
-            yield (
-                f"  Footprints are assumed for {count(overlap.assumed, 'frame')} without a height, "
-                "heading or field of view."
-            )
+    overlap = done.overlap
+    yield f"  Sharing ground with train: {overlap.val:,} val and {overlap.test:,} test frames."
+    if overlap.unmatched:
+        yield (
+            f"  No position, and no overlap found with any other frame: {overlap.unmatched:,}. "
+            "A sliver of shared ground cannot be seen."
+        )
+    if overlap.assumed:
+        yield (
+            f"  Footprints are assumed for {count(overlap.assumed, 'frame')} without a height, "
+            "heading or field of view."
+        )
     yield f"  Test is {QUESTIONS[overlap.question]}."
     if overlap.test:
-        yield "  To test on ground that training never saw, use --group-by field or ground."
+        yield "  To test on ground that training never saw, use --group-by auto, field or ground."

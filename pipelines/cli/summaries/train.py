@@ -6,7 +6,15 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
-from cropscout.curation.common.text import SHOWN, SOURCE_CHANGED, count, figure, some, tally
+from cropscout.curation.common.text import (
+    SHOWN,
+    SOURCE_CHANGED,
+    count,
+    figure,
+    in_force,
+    some,
+    tally,
+)
 
 if TYPE_CHECKING:
     from cropscout.model.metrics import Metrics
@@ -28,6 +36,8 @@ def estimate(plan: Estimate) -> Iterator[str]:
     minutes = max(1, round(plan.seconds / 60))
     time = f"{minutes} min" if minutes < 120 else f"{minutes / 60:.1f} h"
     yield f"  Estimated: about {time}, and {plan.cache_gb:.2f} GB of disk for tokens."
+    if plan.in_force:
+        yield in_force(plan.in_force)
     if plan.members_done:
         yield f"  Resuming, with {count(plan.members_done, 'member')} done."
     if left_out := plan.frames - plan.frames_in_bank:
@@ -47,6 +57,7 @@ def trained(done: Trained) -> Iterator[str]:
         f"groups of train and val, for a sensitivity of {done.target_sensitivity:g}."
     )
     yield from _figures({"val": done.val, "test": done.test}, done.assessment)
+    yield in_force(done.in_force)
     yield f"  Report: {done.folder / 'report.html'}"
 
 

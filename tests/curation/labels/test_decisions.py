@@ -74,12 +74,13 @@ def test_text_stays_text(tmp_path_factory, text):
     assert list(read_decisions(path)) == [Decision(text, note=text)]
 
 
-def test_rows_follow_swapped_names_and_a_displaced_row_is_kept():
-    decisions = Decisions(Decision(name, "drop", note=name) for name in "abce")
-    decisions.rename({"a": "b", "b": "a", "d": "c", "renamed by hand too": "e"}, gone=["c"])
-    assert {row.file_name: row.note for row in decisions} == {
-        "b": "a",
-        "a": "b",
-        "c (replaced)": "c",
-        "e": "e",
-    }
+def test_classes_under_another_heading_are_not_passed_over(path):
+    path.write_text(CLEAN.replace("label", "class"))
+    with pytest.raises(UserError, match='classes under "class"'):
+        read_decisions(path)
+
+
+def test_a_click_confirms_nothing_that_the_app_did_not_show():
+    decisions = Decisions([Decision("a", "drop", "normal", "a note", "its label has changed")])
+    decisions.decide("a", decision="keep")
+    assert decisions["a"].words == "keep  a note" and not decisions["a"].recheck

@@ -39,7 +39,7 @@ class Placed:
         self.by_name = dict(zip(names, assignment.parts.tolist(), strict=True))
         self.overlap = check_overlap(self.frame_index, assignment)
         self.grouped = Grouped(
-            self.frame_index, assignment.method, assignment.groups, pictures, False
+            self.frame_index, assignment.method, assignment.groups, pictures, False, how == "auto"
         )
 
     def sides(self, key):
@@ -258,7 +258,7 @@ def test_overlap_that_the_user_chose_is_reported():
 
 
 def test_a_hovering_flight_is_refused():
-    with pytest.raises(UserError, match="footprints overlap too much"):
+    with pytest.raises(UserError, match="frames overlap too much"):
         Placed(lawnmower("a", lines=2, steps=3))
 
 

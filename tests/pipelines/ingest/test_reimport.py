@@ -33,7 +33,7 @@ def test_importing_again_reads_only_what_changed_and_remembers_the_rules(
     first, source, workspace, monkeypatch
 ):
     read = []
-    for name in ("read_header", "read_label_file"):
+    for name in ("identify", "read_label_file"):
         real = getattr(candidates, name)
         monkeypatch.setattr(
             candidates, name, lambda path, real=real, **k: read.append(path.name) or real(path, **k)

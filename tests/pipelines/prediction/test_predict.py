@@ -15,7 +15,6 @@ from msgspec.structs import replace
 from pycocotools.coco import COCO
 
 import cropscout
-from cropscout import UserError
 from cropscout.curation.geo.earth import EARTH
 from cropscout.curation.images.exif import write_capture
 from cropscout.curation.images.load import load_image
@@ -23,9 +22,9 @@ from cropscout.curation.images.views import Views
 from cropscout.pipelines.demo import survey
 from cropscout.pipelines.features.embedder import Sizing
 from cropscout.pipelines.prediction import watch
-from cropscout.pipelines.prediction.journal import OutFolder
+from cropscout.pipelines.prediction.out_folder import OutFolder
 from cropscout.pipelines.prediction.score_frame import Scorer
-from tests.helpers import frame, noise, rows, save_image, shot
+from tests.helpers import frame, noise, retag, rows, save_image, shot
 
 HOSTILE = "=1+1 <script>alert('\"雑草')&.jpg"
 
@@ -83,28 +82,25 @@ def test_one_weed_seen_from_two_headings_is_one_spot_in_every_output(source, pre
     assert frames.imgs[2]["file_name"] == "b.jpg" and results.annToMask(region)[112, 224]
 
 
-def test_only_new_and_changed_frames_are_scored_again(flight, predict, monkeypatch):
-    first, scored, score = predict(flight), [], Scorer.__call__
+def test_only_new_pictures_are_scored_again(flight, predict, monkeypatch):
+    first, scored, score = predict(flight), [], Scorer._score
     monkeypatch.setattr(
-        Scorer, "__call__", lambda *each: scored.append(each[1].path) or score(*each)
+        Scorer, "_score", lambda *each: scored.append(each[1].file_name) or score(*each)
     )
-    assert predict(flight).predictions == first.predictions and not scored
-
-    (flight / "frame_04.jpg").unlink()
-    shutil.copy(flight / "frame_02.jpg", flight / "frame_01.jpg")
-    assert len(predict(flight).predictions) == 11 and scored == ["frame_01.jpg"]
-    assert sorted(path.name for path in flight.glob("heat-maps/*")) == [
-        "frame_07.jpg",
-        "frame_10.jpg",
+    (flight / "frame_01.jpg").rename(flight / "frame_00.jpg")
+    retag(flight / "frame_02.jpg")
+    assert [each[1:] for each in predict(flight).predictions] == [
+        each[1:] for each in first.predictions
     ]
-
-
-@pytest.mark.parametrize("name", ["report.html", "frames.json", "settings.json"])
-def test_other_peoples_files_in_out_are_not_replaced(flight, predict, tmp_path, name):
-    (tmp_path / name).write_text("mine")
-    with pytest.raises(UserError, match=f"holds a {name}"):
-        predict(tmp_path)
-    assert (tmp_path / name).read_text() == "mine"
+    save_image(flight / "frame_03.jpg", weed_at(100, 100))
+    assert predict(flight).predictions[2].anomalous and scored == ["frame_03.jpg"]
+    assert sorted(path.name[6:8] for path in flight.glob("heat-maps/*")) == [
+        "00",
+        "03",
+        "04",
+        "07",
+        "10",
+    ]
 
 
 def test_a_flight_unlike_the_training_ones_is_named(flight, predict):

@@ -73,11 +73,7 @@ def test_after_a_sigkill_at_each_write_the_commands_end_as_they_would_have(sourc
     def results(home):
         found = contents(tmp_path / home).items()
         timeless = ("settings.json", "report.html")
-        return {
-            name: data
-            for name, data in found
-            if name.name not in timeless and not any(part[0] == "." for part in name.parts)
-        }
+        return {name: data for name, data in found if name.name not in timeless}
 
     assert results("killed") == results("whole")
     for large in ("export", "workspace/runs"):

@@ -1,0 +1,37 @@
+"""The options that an `--out` keeps from one `predict` to the next."""
+
+from pathlib import Path
+from typing import Any
+
+from cropscout.curation.common.files import spelt_out
+from cropscout.pipelines.options.model import PredictOptions
+from cropscout.pipelines.prediction.out_folder import OPTIONS, OutFolder
+from cropscout.pipelines.store.runs import find_run
+from cropscout.pipelines.store.workspace import Workspace
+
+REMEMBERED = ("run", "second_view", "labelme", "rescale", "keep_corrupt", "precision")
+
+
+def with_last_options(options: PredictOptions, out: OutFolder) -> PredictOptions:
+    last = {} if options.forget_rules else out.stored(OPTIONS, dict[str, Any])
+    if last.pop("folder", None) != folder_name(Path(options.folder).expanduser()):
+        last.pop("second_view", None)  # which was another folder's
+    if last.get("run") and not Path(last["run"]).exists():  # it may have moved with its workspace
+        last["run"] = Path(last["run"]).name
+    if options.watch:
+        last.pop("keep_corrupt", None)
+    return options.over(last)
+
+
+def remembered(options: PredictOptions) -> dict[str, Any]:
+    """A run is remembered only if one was named: otherwise the newest is meant."""
+    values = {name: getattr(options, name) for name in REMEMBERED}
+    if options.run:
+        values["run"] = find_run(Workspace(options.workspace), options.run).folder
+    for name in ("run", "second_view"):
+        values[name] = values[name] and folder_name(Path(values[name]).expanduser())
+    return values | {"folder": folder_name(Path(options.folder).expanduser())}
+
+
+def folder_name(folder: Path) -> str:
+    return spelt_out(str(folder.resolve()))
