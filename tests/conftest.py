@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, settings
 
 import cropscout
 from cropscout.curation.app.database import private_fiftyone
-from tests.helpers import SMALL_BACKBONE
+from tests.helpers import SMALL_BACKBONE, save_flights
 
 settings.register_profile(
     "seeded",
@@ -61,6 +61,20 @@ def field(shown, tmp_path):
     original = shown.trained.workspace.folder
     locks = shutil.ignore_patterns(".*.lock", "decisions.csv")
     return shutil.copytree(original, tmp_path / "field", copy_function=os.link, ignore=locks)
+
+
+@pytest.fixture(scope="session")
+def tiny_run(tmp_path_factory):
+    """A run that has learnt nothing, flags most frames, and predicts in milliseconds."""
+    folder = tmp_path_factory.mktemp("tiny")
+    source, options = save_flights(folder / "source"), {"preset": "paper", "steps": 1}
+    return cropscout.run(source, folder / "workspace", anomaly_labels=["weed"], **options).folder
+
+
+@pytest.fixture
+def no_plot(monkeypatch):
+    """split.png takes longer than all the rest of a small split."""
+    monkeypatch.setattr("cropscout.pipelines.split.draw_split", lambda *_: None)
 
 
 @pytest.fixture(scope="session")

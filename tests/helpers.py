@@ -131,3 +131,28 @@ def retag(path, comment=b"a new comment"):
     """Change a JPEG's metadata, and none of its image data."""
     data = path.read_bytes()
     path.write_bytes(data[:2] + b"\xff\xfe" + (len(comment) + 2).to_bytes(2) + comment + data[2:])
+
+
+def move_pair(folder, old, new, into=None):
+    """An image and its label file, by their names without endings."""
+    for path in list(folder.glob(f"{old}.*")):
+        (target := (into or folder) / f"{new}{path.suffix}").parent.mkdir(
+            parents=True, exist_ok=True
+        )
+        path.rename(target)
+
+
+def parts_of(split):
+    return {row.file_name: row.split for row in split.rows}
+
+
+def field_picture(seed, size):
+    """Soil with detail at several scales, under crop rows whose plants are all the same."""
+    random = np.random.default_rng(seed)
+    soil = sum(
+        cv2.resize(random.normal(0, 14, (size[1] // by, size[0] // by)), size) for by in (3, 6, 14)
+    )
+    pixels = np.add((125, 98, 72), soil[..., None]).clip(0, 255).astype(np.uint8)
+    for centre in itertools.product(range(12, size[0], 24), range(20, size[1], 48)):
+        cv2.circle(pixels, centre, 7, (60, 140, 50), -1, cv2.LINE_AA)
+    return pixels

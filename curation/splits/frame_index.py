@@ -72,14 +72,17 @@ class FrameIndex:
 
     @cached_property
     def ground_to_cut(self) -> Layout:
-        """Names that follow the ground also part neighbours that share too little to match.
+        """Names that follow the ground also part neighbours that the pictures do not connect.
 
         Without such names, a lone picture among many that overlap may lie anywhere.
         """
         if self.positioned:
             return self.ground
         if self.names_follow_ground:
-            return self.pictures.also(self.by_name)
+            sets, named = components(len(self.frames), *self.pictures.pairs.T), self.by_name.shapes
+            pairs = shapely.STRtree(named).query(named, "intersects").T
+            pairs = np.vstack([self.pictures.pairs, pairs[np.not_equal(*sets[pairs.T])]])
+            return Layout(self.pictures.outlines, pairs)
         placed = self.matched | (self.matched.mean() < MIN_COVERAGE)
         outlines = np.where(placed[:, None, None], self.pictures.outlines, np.nan)
         return Layout(outlines, self.pictures.pairs)

@@ -62,8 +62,8 @@ def screen(workspace: Workspace, track: Track) -> Screened:
     measures = measure_quality(frames, workspace.views(), workspace.cache_folder, track)
     for name in (name for name, each in measures.items() if each.replaced):
         raise UserError(
-            f"{name}{' or its second view' * bool(settings.second_view)} has changed since the import. "
-            f"Run: {hints.import_command(workspace)}"
+            f"{name}{' or its second view' * bool(settings.second_view)} has changed since the "
+            f"import. Run: {hints.import_command(workspace)}"
         )
     by_name = {frame.file_name: frame for frame in frames}
     signatures = {name: each.signature for name, each in measures.items()}

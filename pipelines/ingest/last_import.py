@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from cropscout.curation.coco import Coco, Frame
 from cropscout.curation.common.errors import BadFileError, UserError
-from cropscout.curation.common.files import fold, is_image, stamp
+from cropscout.curation.common.files import fold, is_image, is_label, stamp
 from cropscout.curation.images.fingerprint import is_sampled
 from cropscout.curation.images.load import (
     Header,
@@ -24,6 +24,7 @@ from cropscout.curation.ingest.inventory import Inventory
 from cropscout.curation.ingest.reimport import Likeness
 from cropscout.curation.ingest.sources import Sources
 from cropscout.curation.labels.classes import ANOMALOUS_NAMES
+from cropscout.curation.labels.pairing import stem
 from cropscout.curation.screening.duplicates import signature, similarities
 from cropscout.pipelines.store.workspace import Workspace
 
@@ -49,9 +50,11 @@ class LastImport:
         self._known = self.coco.images + self.coco.removed
         if not (old := [frame for frame in self._known if is_sampled(frame.fingerprint)]):
             return
-        names = inventory.names(source, is_image) + [each.embedded_in for each in old]
+        names = inventory.names(source, is_image)
+        paired = set(map(stem, names))
+        names += [name for name in inventory.names(source, is_label) if stem(name) not in paired]
         found, _ = inventory.read_quietly(
-            source, filter(None, names), str, read_sampled_fingerprint, "Finding known frames"
+            source, names, str, read_sampled_fingerprint, "Finding known frames"
         )
         by_sample = {sampled: name for name, sampled in found.items()}
         wanted = {by_sample[each.fingerprint] for each in old if each.fingerprint in by_sample}

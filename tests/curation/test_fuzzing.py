@@ -7,7 +7,7 @@ from contextlib import suppress
 import msgspec
 import numpy as np
 import pytest
-from hypothesis import example, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
@@ -58,7 +58,7 @@ XMP = (
 )
 SRT = (
     b"1\n00:00:00,000 --> 00:00:01,000\n2026-06-01 09:00:00.123\n"
-    b"[latitude: 48.1] [longitude: 11.2] [rel_alt: 40] GPS(11,48,19M)\n"
+    b"[latitude: 48.1] [longitude: 11.2] [rel_alt: 40] GPS(48,11,19M)\n"
 )
 DECISIONS = b'file_name,decision,label,note\na.jpg,keep,,"x, y"\nb.jpg,,normal,\n'
 
@@ -117,50 +117,74 @@ def written(tmp_path_factory):
     return lambda data: (path.write_bytes(data), path)[1]
 
 
-def check_drawing(label):
+def areas(label):
     drawing = draw(label, HEADER)
     for each in (label, drawing):  # as they pass between processes
         msgspec.json.decode(msgspec.json.encode(each), type=type(each))
-    for _, annotation in drawing.annotations:
-        assert 0 < annotation.area <= 96 * 64
+    found = [annotation.area for _, annotation in drawing.annotations]
+    assert all(0 < area <= 96 * 64 for area in found)
+    return found
 
 
-@fuzzed
-@given(changed_json(LABELME) | changed_bytes(json.dumps(LABELME).encode()))
-def test_labelme(written, data):
-    with suppress(UserError):
-        check_drawing(labelme.read_label_file(written(data)))
+def fuzz(read, original, changes, expected):
+    """The original must be read rightly, and a fair share of its changes must be read at all."""
+    assert read(original) == expected
+    results = []
+
+    @fuzzed
+    @given(changes)
+    def attempt(data):
+        results.append(None)
+        with suppress(UserError):
+            results[-1] = read(data)
+
+    attempt()
+    assert sum(map(bool, results)) > len(results) / 10 and any(each != expected for each in results)
 
 
-@fuzzed
-@given(changed_json(COCO))
-def test_coco(written, data):
-    with suppress(UserError):
-        for label in coco_reader.read_coco(written(data), "coco")[0].values():
-            check_drawing(label)
+def test_labelme(written):
+    original = json.dumps(LABELME).encode()
+    changes = changed_json(LABELME) | changed_bytes(original)
+    fuzz(
+        lambda data: areas(labelme.read_label_file(written(data))), original, changes, [231, 32, 16]
+    )
 
 
-@fuzzed
-@given(changed_bytes(XMP))
-@example(XMP.replace(b"+40.1", b"9" * 32))
-def test_xmp(data):
-    if capture := read_capture(Image.Exif(), data, (96, 64), 0):
-        assert abs(capture.latitude or 0) <= 90 and 0 <= (capture.heading or 0) <= 360
-        assert abs(capture.height_above_ground or 0) < 1e5
+def test_coco(written):
+    def read(data):
+        labels = coco_reader.read_coco(written(data), "coco")[0].values()
+        return [area for label in labels for area in areas(label)]
+
+    fuzz(read, json.dumps(COCO).encode(), changed_json(COCO), [546, 20, 20])
 
 
-@fuzzed
-@given(changed_bytes(SRT), st.floats(0, 1e5))
-def test_subtitles(written, data, seconds):
-    with suppress(UserError):
-        assert abs(dji_srt.Telemetry(written(data)).at(seconds).latitude or 0) <= 90
+def test_xmp():
+    def read(data):
+        if capture := read_capture(Image.Exif(), data, (96, 64), 0):
+            assert abs(capture.latitude or 0) <= 90 and 0 <= (capture.heading or 0) <= 360
+            assert abs(capture.height_above_ground or 0) < 1e5
+        return capture and (capture.latitude, capture.heading, capture.height_above_ground)
+
+    fuzz(read, XMP, changed_bytes(XMP), (48.1, 4, 40.1))
+    assert read(XMP.replace(b"+40.1", b"9" * 32)) == (48.1, 4, None)
 
 
-@fuzzed
-@given(changed_bytes(DECISIONS))
-def test_decisions(written, data):
-    with suppress(UserError):
-        assert all(row.decision in ("", "keep", "drop") for row in read_decisions(written(data)))
+def test_subtitles(written):
+    def read(data):
+        telemetry = dji_srt.Telemetry(written(data))
+        assert all(abs(telemetry.at(seconds).latitude or 0) <= 90 for seconds in (0, 1e5))
+        return telemetry.at(0).latitude
+
+    fuzz(read, SRT, changed_bytes(SRT), 48)
+
+
+def test_decisions(written):
+    def read(data):
+        found = [row.decision for row in read_decisions(written(data))]
+        assert set(found) <= {"", "keep", "drop"}
+        return found
+
+    fuzz(read, DECISIONS, changed_bytes(DECISIONS), ["keep", ""])
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,16 @@ import pytest
 from pycocotools.coco import COCO
 
 from cropscout import UserError, build_split, import_labelme, status, train
-from tests.helpers import noise, rows, save_flights, save_image, save_label, save_pair, shape
+from tests.helpers import (
+    contents,
+    noise,
+    rows,
+    save_flights,
+    save_image,
+    save_label,
+    save_pair,
+    shape,
+)
 
 HEADER = "file_name,decision,label,note\n"
 
@@ -159,3 +168,51 @@ def test_an_export_never_replaces_other_files(source, workspace):
     for folder, message in ((source / "out", "never written to"), (workspace, "other files")):
         with pytest.raises(UserError, match=message):
             build_split(workspace, export=folder)
+
+
+def test_an_export_spares_the_files_that_people_put_in_it(source, workspace, tmp_path, no_plot):
+    build_split(workspace, export=(out := tmp_path / "out"))
+    (edited := next((out / "test").iterdir())).write_text("drawn on")
+    (out / "train/mine.jpg").write_text("mine")
+    build_split(workspace, export=out, test=["flight-1"], balance="none")
+    assert (edited.read_text(), (out / "train/mine.jpg").read_text()) == ("drawn on", "mine")
+
+    before = contents(moved := source.rename(out / "train/survey"))
+    import_labelme(moved, workspace)
+    with pytest.raises(UserError, match="holds your frames"):
+        build_split(workspace, export=out)
+    assert contents(moved) == before
+
+
+def test_an_edit_to_the_table_is_neither_used_nor_lost(workspace, no_plot):
+    build_split(workspace)
+    table = workspace / "split/split.csv"
+    table.write_text(edited := table.read_text().replace(",train,", ",test,", 1))
+    for command in (train, build_split):
+        with pytest.raises(UserError, match="edited by hand"):
+            command(workspace)
+    assert table.read_text() == edited
+    table.unlink()
+    assert build_split(workspace).kept > 20
+
+
+def test_a_later_split_changes_only_the_options_that_it_names(workspace, no_plot):
+    def tested(split):
+        return {row.group for row in split.rows if row.split == "test"}
+
+    build_split(workspace, test=["flight-1"], balance="none")
+    build_split(workspace, augment="none")
+    split = build_split(workspace)
+    assert " ".join(split.in_force) == "--test flight-1 --balance none --augment none"
+    for options in ({}, {"seed": 3}, {"group_by": "folder"}, {"forget_rules": True}):
+        assert tested(split := build_split(workspace, **options)) == {"flight-1"}
+    assert split.in_force == []
+
+
+def test_a_decision_during_the_split_outdates_it(workspace, monkeypatch):
+    def decide(*_):
+        (workspace / "decisions.csv").write_text(HEADER + "flight-1/frame_0.jpg,drop")
+
+    monkeypatch.setattr("cropscout.pipelines.split.draw_split", decide)
+    build_split(workspace)
+    assert status(workspace).split_outdated_by == ["decisions.csv"]

@@ -8,9 +8,12 @@ from cropscout import UserError
 from cropscout.model.backbone.embedding import Backbone
 from cropscout.pipelines.demo import survey
 from tests.helpers import (
+    contents,
     rows,
+    save_flights,
     save_image,
     save_label,
+    save_pair,
     shape,
 )
 
@@ -56,3 +59,44 @@ def test_folds_score_each_frame_once_from_one_pass_of_the_backbone(field, monkey
     assert "weaker" in str(cropscout.evaluate(field, folds=6, steps=1).facts)
     with pytest.raises(UserError, match="10 are possible"):
         cropscout.evaluate(field, folds=20)
+
+
+@pytest.fixture
+def home(tiny_run, source, workspace):
+    """The tiny run's frames with one more flight, in a workspace of their own."""
+    shutil.copytree(tiny_run.parents[2] / "source", source)
+    save_flights(source / "new", flights=1)
+    return cropscout.import_labelme(source, workspace, anomaly_labels=["weed"]).workspace.folder
+
+
+def classes(evaluated):
+    table = rows(evaluated.folder / "frames.csv")
+    return {row["file_name"][-11:]: row["anomalous"] for row in table if row["score"]}
+
+
+@pytest.mark.parametrize("copied", [False, True])
+def test_a_flight_is_evaluated_with_its_decisions(tiny_run, home, source, tmp_path, copied):
+    decided = "new/flight-0/frame_0.jpg,drop,\nnew/flight-0/frame_1.jpg,,anomalous"
+    (home / "decisions.csv").write_text("file_name,decision,label\n" + decided)
+    folder = shutil.copytree(source / "new", tmp_path / "copy") if copied else source / "new"
+    before = contents(home)
+    found = classes(cropscout.evaluate(home, source=folder, run=tiny_run))
+    assert "frame_0.jpg" not in found and found["frame_1.jpg"] == "true" and len(found) == 5
+    assert contents(home).items() >= before.items()
+
+
+def test_corrected_labels_are_used_without_an_import(tiny_run, home, source):
+    save_label(source / "new/flight-0/frame_2.json", [shape("weed")])
+    evaluated = cropscout.evaluate(home, run=tiny_run)
+    table = {row["file_name"]: row["anomalous"] for row in rows(evaluated.folder / "frames.csv")}
+    assert table["new/flight-0/frame_2.jpg"] == "true" and "as they are now" in str(evaluated.facts)
+
+
+@pytest.mark.parametrize("label", ["weeds", "Unkraut"])
+def test_another_word_for_the_anomaly_is_not_taken_as_normal(tiny_run, source, workspace, label):
+    for number in range(4):
+        save_pair(source, f"frame_{number}", [shape("crop"), *[shape(label)] * (number % 2)])
+    with pytest.raises(UserError, match=f'new to it: "{label}". Say'):
+        cropscout.evaluate(workspace, source=source, run=tiny_run)
+    evaluated = cropscout.evaluate(workspace, source=source, run=tiny_run, anomaly_labels=[label])
+    assert list(classes(evaluated).values()) == ["false", "true"] * 2

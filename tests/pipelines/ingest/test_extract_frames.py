@@ -1,9 +1,13 @@
+from fractions import Fraction
+
+import av
 import cv2
+import numpy as np
 import pytest
 
 from cropscout import extract_frames
 from cropscout.curation.images.load import load_image, read_header
-from tests.helpers import noise
+from tests.helpers import noise, retag
 
 
 def save_video(path, sharp, seed=0, frames=205):
@@ -52,3 +56,50 @@ def test_videos_of_one_name_stay_apart_and_nothing_is_overwritten(tmp_path):
     ]
     again = extract_frames(videos, 1, tmp_path / "out").videos
     assert [(each.written, each.already_there) for each in again] == [(0, 1), (0, 1)]
+
+
+def save_timed(path, times, codec="libx264", options=None):
+    """Each frame's grey tells its time."""
+    with av.open(path, "w") as container:
+        stream = container.add_stream(codec, 25, options or {})
+        stream.cctx.width, stream.cctx.height = 96, 64
+        stream.time_base = stream.cctx.time_base = Fraction(1, 25)
+        for seconds in times:
+            grey = np.full((64, 96, 3), 20 + round(8 * seconds), np.uint8)
+            frame = av.VideoFrame.from_ndarray(grey, format="rgb24")
+            frame.pts = round(25 * seconds)
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    return path
+
+
+STEADY = np.arange(0, 24.1, 0.04)
+
+
+@pytest.mark.parametrize(
+    ("name", "times", "options"),
+    [
+        ("variable.mp4", [*STEADY[:150], *STEADY[150::10]], {}),
+        ("interlaced.mts", STEADY, {"flags": "+ildct+ilme"}),
+    ],
+)
+@pytest.mark.parametrize("every", [2, 8])
+def test_every_mark_gets_the_picture_of_its_time(tmp_path, name, times, options, every):
+    video = save_timed(tmp_path / name, times, options=options)
+    [result] = extract_frames([video], every, tmp_path / "out").videos
+    files = sorted(result.folder.iterdir())
+    stated = [int(path.stem[-10:-2]) / 1000 for path in files]
+    assert stated == pytest.approx(range(0, 25, every), abs=0.51) and not result.problems
+    for path, seconds in zip(files, stated, strict=True):
+        assert np.abs(load_image(path) - (20 + 8 * seconds)).max() < 4
+
+
+def test_subtitles_that_come_later_place_only_the_frames_that_nobody_edited(tmp_path):
+    video = save_video(tmp_path / "a.mp4", [0, 10], frames=15)
+    first, second = sorted(extract_frames([video], 1, tmp_path / "out").videos[0].folder.iterdir())
+    retag(second)
+    srt = "1\n00:00:00,000 --> 00:00:02,000\n[latitude: 48.1] [longitude: 11.2]\n"
+    video.with_suffix(".srt").write_text(srt)
+    [result] = extract_frames([video], 1, tmp_path / "out").videos
+    assert (result.with_position, result.not_placed) == (1, 1)
+    assert read_header(first).capture.latitude == 48.1 and not read_header(second).capture

@@ -227,7 +227,7 @@ def test_coco_goes_through_the_same_audit(source, workspace):
     assert [(each.area, each.iscrowd) for each in annotations] == [
         (200, 0),
         (300, 0),
-        (ring.sum(), 1),
+        (ring.sum(), 0),
         (128, 0),
     ]
     assert problems_of(imported) >= {

@@ -18,7 +18,8 @@ from cropscout.curation.app import sync
 from cropscout.curation.app.database import find_mongod, private_server, users_server
 from cropscout.curation.common.errors import UserError
 from cropscout.curation.images.thumbnails import make_previews
-from tests.helpers import rows, save_flights, save_pair
+from cropscout.pipelines.review import app
+from tests.helpers import move_pair, rows, save_flights, save_pair
 
 BROWSER = next(
     filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None
@@ -177,3 +178,24 @@ def test_without_mongod_the_message_says_what_to_do(monkeypatch):
     monkeypatch.setattr(shutil, "which", lambda *_, **__: None)
     with pytest.raises(UserError, match=r"conda-forge mongodb.*decisions\.csv by hand"):
         find_mongod()
+
+
+def test_a_click_after_a_renumbering_lands_on_the_picture_that_is_shown(opened, dataset, source):
+    [shown] = dataset.match({"file_name": "flight-2/frame_1.jpg"}).values("id")
+    for number in range(5, -1, -1):
+        move_pair(source, f"flight-2/frame_{number}", f"flight-2/frame_{number + 1}")
+    import_labelme(source, opened.folder)
+    sync.click(dataset, "drop", [shown])
+    assert decided(opened) == {"flight-2/frame_2.jpg": "drop"}
+    assert dataset[shown].filepath.endswith("flight-2/frame_2.jpg")
+
+
+def test_tags_that_cannot_be_saved_are_rescued_in_a_file_of_their_own(opened, dataset):
+    opened.decisions_file.write_text(broken := "file_name,decision\na.jpg,maybe")
+    dataset.match({"file_name": FIRST}).tag_samples("drop")
+    assert "line 2" in app._sync(dataset, "")
+    with pytest.raises(UserError, match="copy its rows over"):
+        app._rescue(dataset, opened)
+    [spare] = opened.folder.glob("decisions-unsaved-*.csv")
+    assert [(row["file_name"], row["decision"]) for row in rows(spare)] == [(FIRST, "drop")]
+    assert opened.decisions_file.read_text() == broken

@@ -21,9 +21,8 @@ from tests.helpers import SMALL_BACKBONE, contents, save_flights, save_pair, sha
 
 
 def test_a_stop_at_any_write_leaves_old_or_new_files_and_the_next_run_carries_on(
-    source, workspace, tmp_path, monkeypatch
+    source, workspace, tmp_path, monkeypatch, no_plot
 ):
-    monkeypatch.setattr("cropscout.pipelines.split.draw_split", lambda *_: None)  # which is slow
     cropscout.import_labelme(save_flights(source, 3, 3), workspace, anomaly_labels=["weed"])
     (workspace / "decisions.csv").write_text("file_name,decision\nflight-0/frame_1.jpg,drop\n")
     cropscout.build_split(workspace)

@@ -8,7 +8,7 @@ import pytest
 
 import cropscout
 from cropscout import UserError
-from tests.helpers import contents, rows
+from tests.helpers import contents, retag, rows
 
 STORED = Path(__file__).parents[2] / "stored" / "0.3.0.zip"
 
@@ -76,3 +76,45 @@ def test_a_run_of_an_unreleased_format_does_not_hide_the_others():
     Path("workspace/runs/old/settings.json").write_text(json.dumps({"format_version": 1}))
     status = cropscout.status()
     assert ([run.name for run in status.runs], status.obsolete_runs) == (["run-1"], ["old"])
+
+
+def test_an_export_is_replaced_but_for_peoples_own_files():
+    Path("export/train/mine.jpg").write_text("mine")
+    cropscout.import_labelme("source")
+    exported = cropscout.build_split(test=["flight-1"], export="export").exported[1]
+    assert len(list(Path("export").glob("*/*"))) == exported + 1
+    assert Path("export/train/mine.jpg").read_text() == "mine"
+
+
+def test_predictions_keep_their_archived_findings_spots_and_drafts():
+    def state():
+        spots = json.loads(Path("predictions/anomalies.geojson").read_bytes())["features"]
+        return (
+            {
+                row["file_name"]: row["anomalous"]
+                for row in rows(Path("predictions/predictions.csv"))
+            },
+            sorted(name for each in spots for name in each["properties"]["frames"]),
+            sorted(Path("predictions/heat-maps").iterdir()),
+            contents(Path("predictions/drafts")),
+        )
+
+    before = state()
+    assert before[0]["DJI_0001.jpg"] == "true" and not Path("new-flight/DJI_0001.jpg").exists()
+    for _ in range(2):
+        assert cropscout.predict("new-flight", "predictions", labelme=True).drafts == 0
+        assert state() == before
+
+
+def test_frames_that_were_retagged_and_renamed_before_the_upgrade_keep_ids_and_parts():
+    def by_id():
+        parts = {row["file_name"]: row["split"] for row in rows(Path("workspace/split/split.csv"))}
+        return {id: parts.get(name) for name, id in ids()[0].items()}
+
+    before = by_id()
+    for path in Path("source/flight-2").glob("*.jpg"):
+        retag(path)
+    Path("source/flight-1").rename("source/north")
+    cropscout.import_labelme("source")
+    cropscout.build_split()
+    assert by_id() == before

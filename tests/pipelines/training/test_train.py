@@ -86,3 +86,10 @@ def test_two_processes_train_and_predict_as_one_does(shown, field, tmp_path):
 def test_a_cache_that_leaves_a_member_nothing_to_learn_is_refused(field):
     with pytest.raises(UserError, match="too few frames"):
         cropscout.train(field, **QUICK, cache_gb=0.001)
+
+
+def test_a_lower_target_sensitivity_raises_the_threshold_and_is_remembered(shown, field):
+    lenient = cropscout.train(field, steps=40, target_sensitivity=0.5)
+    assert lenient.threshold > shown.trained.threshold
+    assert lenient.scores == shown.trained.scores
+    assert "--target-sensitivity 0.5" in " ".join(cropscout.train(field, steps=1).in_force)
