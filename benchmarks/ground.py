@@ -13,11 +13,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from cropscout.curation.coco import Frame
 from cropscout.curation.geo.alignment import features_of
 from cropscout.curation.geo.camera import Poses, ground_offsets, poses_of
 from cropscout.curation.geo.earth import EARTH, beyond
-from cropscout.curation.images.load import load_image, read_header
+from cropscout.curation.images.load import identify, load_image
 from cropscout.pipelines.prediction.geolocate import aligned_poses
 from cropscout.pipelines.prediction.out_folder import OutFolder
 
@@ -43,17 +42,16 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         out = OutFolder(Path(scratch))
         for path in sorted(Path(sys.argv[1]).glob("*.jpg")):
-            header, pixels = read_header(path), load_image(path)
-            size, fingerprint = header.size_wh, header.fingerprint
-            frames.append(
-                Frame(path.name, *size, fingerprint, id=0, anomalous=None, capture=header.capture)
-            )
-            out.features(fingerprint).parent.mkdir(parents=True, exist_ok=True)
-            np.save(out.features(fingerprint), features_of(pixels))
+            frame, pixels = identify(path).frame(path.name), load_image(path)
+            frames.append(frame)
+            out.features(frame.pixels_key).parent.mkdir(parents=True, exist_ok=True)
+            np.save(out.features(frame.pixels_key), features_of(pixels))
             points, descriptors = cv2.ORB.create(1000, fastThreshold=5).detectAndCompute(
                 pixels, None
             )
-            corners.append(((np.array([each.pt for each in points]) + 0.5) / size, descriptors))
+            corners.append(
+                ((np.array([each.pt for each in points]) + 0.5) / frame.size_wh, descriptors)
+            )
         recorded, (aligned, done) = poses_of(frames), aligned_poses(frames, out)
 
     gaps = []

@@ -25,6 +25,7 @@ def shuffled(*arguments):
         dataset.grouped,
         groups=groups.astype(str).tolist(),
         method="table",
+        automatic=False,
         duplicate_keys=dataset.grouped.frame_index.names,
     )
     return replace(dataset, grouped=grouped)
