@@ -1,8 +1,8 @@
 """The paper's metrics (Eq. 15 to 19), AUROC, their curves, and their intervals."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import astuple, dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -74,25 +74,54 @@ def intervals(
     thresholds: NDArray[np.float64],
     blocks: Sequence[NDArray[np.intp]],
 ) -> dict[str, tuple[float, float]]:
-    """95% intervals of the figures, from resampling whole blocks of indices."""
+    """95% intervals of the figures, from resampling whole blocks of indices.
+
+    Resampling finds no doubt in four out of four, so none is narrower than its counts allow.
+    """
     if len(blocks) < 2:
         return {}
     bins = _binned(scores) + _BINS * anomalous
     outcomes = np.array([_outcomes(anomalous[own], scores[own], thresholds[own]) for own in blocks])
     counts = np.array([np.bincount(bins[own], minlength=2 * _BINS) for own in blocks])
-    draws = np.random.default_rng(0).multinomial(
-        len(blocks), np.full(len(blocks), 1 / len(blocks)), RESAMPLES
-    )
-    found = []
-    for own, binned in zip(
-        draws @ outcomes, (draws @ counts.astype(float)).reshape(-1, 2, _BINS), strict=True
-    ):
-        found.append(_metrics(own, _binned_auroc(binned)))
+    found = [
+        _metrics(own, _binned_auroc(binned.reshape(2, _BINS)))
+        for own, binned in zip(resampled(outcomes), resampled(counts.astype(float)), strict=True)
+    ]
     bounds = {}
-    for name in FIGURES:
-        if values := [value for each in found if (value := getattr(each, name)) is not None]:
-            low, high = np.percentile(values, [2.5, 97.5]).tolist()
-            bounds[name] = low, high
+    for name, (low, high) in _score_intervals(measure(anomalous, scores, thresholds)).items():
+        middle = middle_95([getattr(each, name) for each in found]) or (low, high)
+        bounds[name] = min(low, middle[0]), max(high, middle[1])
+    return bounds
+
+
+def resampled(blocks: NDArray[Any]) -> NDArray[Any]:
+    """The sums of (block, ...) counts, for each of many draws of as many blocks."""
+    evenly = np.full(len(blocks), 1 / len(blocks))
+    draws = np.random.default_rng(0).multinomial(len(blocks), evenly, RESAMPLES)
+    return np.tensordot(draws, blocks, 1)
+
+
+def middle_95(values: Sequence[float | None]) -> tuple[float, float] | None:
+    if not (known := [each for each in values if each is not None]):
+        return None
+    low, high = np.percentile(known, [2.5, 97.5]).tolist()
+    return low, high
+
+
+def _score_intervals(metrics: Metrics) -> dict[str, tuple[float, float]]:
+    """Wilson's interval for each share, and Newcombe's like of it for AUROC."""
+    tp, fn, fp, tn = astuple(metrics.confusion_matrix)
+    trials = (tp + fn, tn + fp, tp + fn + fp + tn, tp + fp, tp + fn + fp)
+    true = np.linspace(0, 1, 2001)
+    spread = true * (1 - true)
+    variances = [spread / max(count, 1) for count in trials]
+    pairs = ((tp + fn + fp + tn) / 2 - 1) * ((1 - true) / (2 - true) + true / (1 + true))
+    variances.append(spread * (1 + pairs) / max(1, (tp + fn) * (tn + fp)))
+    bounds = {}
+    for name, variance in zip(FIGURES, variances, strict=True):
+        if (seen := getattr(metrics, name)) is not None:
+            likely = np.append(true[(true - seen) ** 2 <= 1.96**2 * variance], seen)
+            bounds[name] = float(likely.min()), float(likely.max())
     return bounds
 
 

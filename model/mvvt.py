@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from cropscout.model.attention import WindowAttention
+from cropscout.model.targets import RARE
 from cropscout.model.tiling import TILE
 
 
@@ -15,7 +16,8 @@ from cropscout.model.tiling import TILE
 class Architecture:
     """Without `cross`, each view attends to itself alone.
 
-    A `class_token` brings a position embedding, and takes the whole frame as one tile.
+    A `class_token` brings a position embedding, and takes the whole frame as one tile. A token has
+    `outputs` logits for each of its `cells` by `cells` parts.
     """
 
     layers: int = 2
@@ -28,6 +30,7 @@ class Architecture:
     class_token: bool = False
     gelu_head: bool = True
     outputs: int = 1
+    cells: int = 1
 
 
 PAPER = Architecture(layers=4, width=128, heads=8, class_token=True, gelu_head=False)
@@ -36,7 +39,7 @@ PAPER = Architecture(layers=4, width=128, heads=8, class_token=True, gelu_head=F
 class Logits(NamedTuple):
     """Each has the summed views first (Eq. 13), and then each view alone (Eq. 14)."""
 
-    tokens: Tensor  # (reading, batch, row, column, output)
+    cells: Tensor  # (reading, batch, output, y, x)
     frames: Tensor | None  # (reading, batch, output), from the class token
 
 
@@ -67,7 +70,7 @@ class Layer(nn.Module):
 
 
 class MVVT(nn.Module):
-    """Gives every token a logit for being anomalous."""
+    """Gives every cell a logit for being anomalous, and then any for its classes."""
 
     def __init__(self, backbone_width: int, architecture: Architecture) -> None:
         super().__init__()
@@ -79,7 +82,11 @@ class MVVT(nn.Module):
             self.positions = nn.Parameter(0.02 * torch.randn(TILE, TILE, width))
         shifts = (index % 2 * (architecture.window // 2) for index in range(architecture.layers))
         self.layers = nn.ModuleList(Layer(architecture, shift) for shift in shifts)
-        self.head = nn.ModuleList([nn.LayerNorm(width), nn.Linear(width, architecture.outputs)])
+        cells = architecture.cells**2
+        linear = nn.Linear(width, architecture.outputs * cells)
+        if cells > 1:
+            nn.init.constant_(linear.bias[:cells], RARE)
+        self.head = nn.ModuleList([nn.LayerNorm(width), linear])
 
     def features(self, fine: Tensor, coarse: Tensor) -> tuple[Tensor, Tensor | None]:
         """Two (batch, row, column, backbone width) grids to (view, batch, row, column, width)."""
@@ -99,7 +106,12 @@ class MVVT(nn.Module):
 
     def forward(self, fine: Tensor, coarse: Tensor) -> Logits:
         grid, token = self.features(fine, coarse)
-        return Logits(self._read(grid), None if token is None else self._read(token))
+        tokens = self._read(grid).permute(0, 1, 4, 2, 3)
+        cells = functional.pixel_shuffle(tokens.flatten(0, 1), self.architecture.cells)
+        return Logits(
+            cells.unflatten(0, (-1, int(fine.shape[0]))),
+            None if token is None else self._read(token),
+        )
 
     def _read(self, views: Tensor) -> Tensor:
         """Only training needs each view's own reading."""

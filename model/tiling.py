@@ -16,6 +16,7 @@ from torch import Tensor
 TILE = 16
 SECTION = 3 * TILE
 TOKENS_ACROSS_SMALL_SHAPE = 2.5
+TINY_SHAPE = 16  # pixels
 LONG_SIDE_WITHOUT_SHAPES = 2048
 
 
@@ -29,6 +30,11 @@ class Box(NamedTuple):
         """Index this box in an array that has `per_token` cells along each fine token."""
         top, left, rows, columns = (int(value * per_token) for value in self)
         return slice(top, top + rows), slice(left, left + columns)
+
+
+def choose_stride(shape_sides: Sequence[float], scale: float) -> int:
+    """The side of the pixel view's cells. Tiny shapes need finer ones."""
+    return 2 if shape_sides and np.quantile(shape_sides, 0.25) * scale < TINY_SHAPE else 4
 
 
 def choose_scale(shape_sides: Sequence[float], frame_sides: Sequence[int], patch: int) -> float:

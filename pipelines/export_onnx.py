@@ -1,5 +1,6 @@
 """`curate export`: a run as one ONNX file, for a machine without torch."""
 
+import json
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -51,7 +52,9 @@ def export(options: ExportOnnxOptions) -> Exported:
         inputs["second_view"] = torch.zeros(height // 2, width // 2, 3, dtype=torch.uint8)
     module = _ScoreAndVerdict(loaded.detector, settings.threshold).eval()
     module(*inputs.values())  # so that the position embeddings are constants when it is traced
-    graph = onnx.load_from_string(to_onnx(module, inputs, ["score", "anomalous", "heat"]))
+    graph = onnx.load_from_string(
+        to_onnx(module, inputs, ["score", "anomalous", "heat", "probabilities"])
+    )
 
     values = {
         "frame_width": size_wh[0],
@@ -63,6 +66,8 @@ def export(options: ExportOnnxOptions) -> Exported:
         "mean": backbone.mean.tolist(),
         "std": backbone.std.tolist(),
         "threshold": settings.threshold,
+        "outline_cut": settings.outline_cut,
+        "classes": json.dumps(settings.classes),
     }
     metadata = {name: str(value) for name, value in values.items()}
     onnx.helper.set_model_props(graph, metadata)
@@ -76,9 +81,9 @@ class _ScoreAndVerdict(nn.Module):
         super().__init__()
         self.detector, self.threshold = detector, threshold
 
-    def forward(self, *views: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        heat = self.detector(*views)
-        return heat.max(), heat.max() >= self.threshold, heat
+    def forward(self, *views: Tensor) -> tuple[Tensor, ...]:
+        heat, cells, classes = self.detector(*views)
+        return heat.max(), heat.max() >= self.threshold, heat, cells * classes
 
 
 def _frame_size(run: Run, size: str | None) -> tuple[int, int]:

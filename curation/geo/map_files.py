@@ -27,6 +27,8 @@ class MapSpot(NamedTuple):
     position: str
     sightings: int
     frames: list[str]
+    label: str
+    area_m2: float | None
 
     def in_words(self) -> str:
         if self.position == "camera":
@@ -55,11 +57,13 @@ def write_kml(path: Path, spots: Sequence[MapSpot], notices: Sequence[str]) -> N
     _add(style, "LineStyle", color="ffc800ff", width="2")
     points, circles = (_add(document, "Folder", name=name) for name in ("Spots", "Uncertainty"))
     for spot in spots:
-        words = f"Score {spot.score:.2f}. {spot.in_words()} Seen in {', '.join(spot.frames)}."
+        words = f"{spot.label}, score {spot.score:.2f}. {spot.in_words()} "
+        words += f"Seen in {', '.join(spot.frames)}."
         mark = _add(points, "Placemark", name=f"Spot {spot.rank}", description=_as_text(words))
         data = _add(mark, "ExtendedData")
-        for name in ("score", "uncertainty_m", "position"):
-            _add(data, "Data", value=str(getattr(spot, name))).set("name", name)
+        for name in ("label", "area_m2", "score", "uncertainty_m", "position"):
+            if (value := getattr(spot, name)) is not None:
+                _add(data, "Data", value=_as_text(str(value))).set("name", name)
         _add(mark, "Point", coordinates=f"{spot.longitude},{spot.latitude}")
     for spot in spots[:MOST_CIRCLES]:
         around = beyond(spot.longitude, spot.latitude, np.linspace(0, 360, 25), spot.uncertainty_m)

@@ -116,7 +116,7 @@ def load_image(
                 f"this image is {bits}, but the model was not trained on such images. "
                 "Export it as they were, which is usually 8-bit RGB",
             )
-        pixels = header.orientation.of_pixels(_resize(pixels, stored_wh))
+        pixels = header.orientation.of_pixels(resize(pixels, stored_wh))
         return pixels if pixels.ndim == 3 else np.dstack([pixels] * 3)
 
 
@@ -266,7 +266,7 @@ def _decode_tiff(file: BinaryIO, header: Header) -> NDArray[Any]:
         return values
 
 
-def _resize(pixels: Pixels, size_wh: tuple[int, int]) -> Pixels:
+def resize(pixels: Pixels, size_wh: tuple[int, int]) -> Pixels:
     if pixels.shape[1::-1] == size_wh:
         return pixels
     method = cv2.INTER_AREA if size_wh[0] < pixels.shape[1] else cv2.INTER_CUBIC

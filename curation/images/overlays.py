@@ -1,55 +1,69 @@
 """Pictures for people: a heat map over its frame, and a crop around a region."""
 
 import base64
+from collections.abc import Mapping
+from typing import Any
 
 import cv2
 import numpy as np
 import simplejpeg
 from numpy.typing import NDArray
+from PIL import Image, ImageDraw
 
 from cropscout.curation.coco import Polygons
 from cropscout.curation.images.load import Pixels, fit_within
 
 HEAT, DRAWN, FOUND = (255, 0, 200), (0, 230, 255), (255, 255, 255)  # none is a crop's colour
 CROP_SIDE = 240
-_MOST_TINT = 0.5
+CLASS_COLOURS = (FOUND, (255, 214, 0), (255, 110, 40), (150, 130, 255), (255, 150, 200), (0, 0, 0))
+_MOST_TINT = 0.35
+_FRACTION_BITS = 3
+
+Colour = tuple[int, int, int]
+
+
+def colour_of(class_number: int) -> Colour:
+    return CLASS_COLOURS[class_number % len(CLASS_COLOURS)]
 
 
 def heat_picture(
     pixels: Pixels,
     heat: NDArray[np.float32],
-    threshold: float,
+    found: Mapping[str, Polygons],
     size_wh: tuple[int, int],
     long_side: int,
     drawn: Polygons | None = None,
 ) -> Pixels:
-    """Tinted by the heat, with a line at the threshold. `drawn` are in pixels of `size_wh`."""
+    """Tinted by the heat. `found` has each class's outlines, in pixels of `size_wh`."""
     size = fit_within(size_wh, long_side)
     picture = cv2.resize(
         pixels,
         size,
         interpolation=cv2.INTER_AREA if pixels.shape[1] > 1.5 * size[0] else cv2.INTER_LINEAR,
     )
-    fine = cv2.resize(heat, size, interpolation=cv2.INTER_LINEAR)
-    tint = fine * np.float32(_MOST_TINT)
+    tint = cv2.resize(heat, size, interpolation=cv2.INTER_LINEAR) * np.float32(_MOST_TINT)
     picture = cv2.blendLinear(
         picture, np.tile(np.array(HEAT, np.uint8), (size[1], size[0], 1)), 1 - tint, tint
     )
-    contours, _ = cv2.findContours(
-        (fine >= threshold).view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE
-    )
-    thickness = 2
-    cv2.polylines(picture, contours, True, FOUND, thickness, cv2.LINE_AA)
-    rings = [np.reshape(each, (-1, 2)) * np.divide(size, size_wh) for each in drawn or []]
-    cv2.polylines(
-        picture,
-        [ring.round().astype(np.int32) for ring in rings],
-        True,
-        DRAWN,
-        thickness,
-        cv2.LINE_AA,
-    )
-    return np.asarray(picture, dtype=np.uint8)
+    lines = [(DRAWN, drawn or []), *((colour_of(at), own) for at, own in enumerate(found.values()))]
+    for colour, polygons in lines:
+        rings = [np.reshape(each, (-1, 2)) * np.divide(size, size_wh) - 0.5 for each in polygons]
+        exact = [(ring * 2**_FRACTION_BITS).round().astype(np.int32) for ring in rings]
+        cv2.polylines(
+            picture, exact, True, colour, 1 + (max(size) > 600), cv2.LINE_AA, _FRACTION_BITS
+        )
+    return _with_legend(np.asarray(picture, dtype=np.uint8), found)
+
+
+def _with_legend(picture: Pixels, found: Mapping[str, Polygons]) -> Pixels:
+    image, top = Image.fromarray(picture), 4.0
+    draw, height = ImageDraw.Draw(image), max(12, len(picture) // 36)
+    for number, (label, polygons) in enumerate(found.items()):
+        if polygons and len(found) > 1:
+            style: dict[str, Any] = {"font_size": height, "stroke_width": 2, "stroke_fill": "black"}
+            draw.text((6, top), " ".join(label.split())[:60], colour_of(number), **style)
+            top += 1.25 * height
+    return np.array(image)
 
 
 def crop_picture(pixels: Pixels, outline: list[float], size_wh: tuple[int, int]) -> Pixels:

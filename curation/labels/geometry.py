@@ -91,7 +91,7 @@ def rings_of(shape: Shape) -> list[Ring]:
             ends = np.trunc(points) + 0.5  # LabelMe strokes from the centre of a pixel
             segments = shapely.linestrings(np.stack([ends[:-1], ends[1:]], axis=1))
             strokes = shapely.buffer(segments, STROKE_RADIUS, cap_style="flat")
-            return _to_rings(shapely.union_all(strokes))
+            return to_rings(shapely.union_all(strokes))
         case "mask":
             return mask_rings(_decode_patch(shape.mask), points.min(axis=0).astype(int))
     return [points]
@@ -107,7 +107,7 @@ def mask_rings(mask: NDArray[Any], corner_xy: NDArray[Any]) -> list[Ring]:
         if cv2.connectedComponents(side.view(np.uint8), connectivity=4)[0] > MAX_MASK_PARTS + 1:
             raise ShapeError(f"is a mask of more than {MAX_MASK_PARTS:,} parts or holes")
     runs = shapely.box(columns[::2], rows[::2], columns[1::2], rows[::2] + 1)
-    return [ring + corner_xy for ring in _to_rings(shapely.simplify(shapely.union_all(runs), 0))]
+    return [ring + corner_xy for ring in to_rings(shapely.simplify(shapely.union_all(runs), 0))]
 
 
 def bounds_of(rings: Sequence[Ring]) -> Bounds:
@@ -127,12 +127,12 @@ def require_paintable(rings: Sequence[Ring], size_wh: tuple[int, int]) -> None:
 
 
 def clip(rings: Sequence[Ring], size_wh: tuple[int, int]) -> list[Ring]:
-    return _to_rings(_to_geometry(rings) & shapely.box(0, 0, *size_wh))
+    return to_rings(_to_geometry(rings) & shapely.box(0, 0, *size_wh))
 
 
 def subtract(rings: Sequence[Ring], holes: Sequence[Ring]) -> list[Ring]:
     whole, hole = _to_geometry(rings), _to_geometry(holes)
-    return _to_rings(whole - hole) if whole.intersects(hole) else list(rings)
+    return to_rings(whole - hole) if whole.intersects(hole) else list(rings)
 
 
 def to_polygons(rings: Sequence[Ring]) -> Polygons:
@@ -185,7 +185,7 @@ def _to_geometry(rings: Sequence[Ring]) -> Any:
     return shapely.union_all(parts)
 
 
-def _to_rings(geometry: Any) -> list[Ring]:
+def to_rings(geometry: Any) -> list[Ring]:
     """COCO polygons have no holes, so a short path of no width joins each hole to its outline."""
     rings = []
     for part in shapely.get_parts(geometry):

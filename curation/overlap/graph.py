@@ -37,20 +37,33 @@ class OverlapGraph(NamedTuple):
     """`pairs` are (pair, 2), and `outlines` (picture, corner, xy).
 
     Sets of pictures that no pair connects lie apart in a row, in the order of their first pictures.
+    An outline is larger than its picture by its `growth`, (picture, xy), which allows for errors.
     """
 
     pairs: Indices
     outlines: Floats
+    growth: Floats
 
     def among(self, indices: Sequence[int]) -> "OverlapGraph":
         numbers = np.full(len(self.outlines), -1)
         numbers[indices] = np.arange(len(indices))
         pairs = numbers[self.pairs]
-        return OverlapGraph(pairs[(pairs >= 0).all(axis=1)], self.outlines[indices])
+        return OverlapGraph(
+            pairs[(pairs >= 0).all(axis=1)], self.outlines[indices], self.growth[indices]
+        )
+
+    def shown_in(self, picture: int, others: Indices) -> Floats:
+        """Where in this picture the others may lie: (other, corner, xy), as shares of its sides."""
+        own = self.outlines[picture]
+        sides = np.column_stack([own[1] - own[0], own[3] - own[0]])
+        shares = (self.outlines[others] - own.mean(axis=0)) @ np.linalg.inv(sides).T
+        return shares * self.growth[picture] + 0.5
 
 
 def unconnected(count: int) -> OverlapGraph:
-    return _in_a_row(np.zeros((0, 2), int), np.tile(CORNERS @ [1, 1j], (count, 1)))
+    return _in_a_row(
+        np.zeros((0, 2), int), np.tile(CORNERS @ [1, 1j], (count, 1)), np.ones((count, 2))
+    )
 
 
 def overlap_graph(
@@ -170,10 +183,10 @@ def _laid_out(matches: Mapping[tuple[int, int], Match], halves: Floats) -> Overl
     np.maximum.at(margins, pairs.ravel(), errors.repeat(2))
     reach = halves + margins.clip(MIN_MARGIN, MOST_MARGIN)[:, None]
     corners = turns[:, None] * (((CORNERS * 2 - 1) * reach[:, None]) @ [1, 1j]) + shifts[:, None]
-    return _in_a_row(pairs, corners)
+    return _in_a_row(pairs, corners, reach / halves)
 
 
-def _in_a_row(pairs: Indices, corners: NDArray[np.complex128]) -> OverlapGraph:
+def _in_a_row(pairs: Indices, corners: NDArray[np.complex128], growth: Floats) -> OverlapGraph:
     end = 0.0
     for members in members_by(components(len(corners), *pairs.T).tolist()).values():
         own = corners[members] - corners[members].mean()
@@ -181,4 +194,4 @@ def _in_a_row(pairs: Indices, corners: NDArray[np.complex128]) -> OverlapGraph:
             own *= np.exp(-0.5j * np.angle(np.square(own).sum()))  # its long side along the row
         corners[members] = own + (end - own.real.min())
         end = corners[members].real.max() + _BETWEEN
-    return OverlapGraph(pairs, np.stack([corners.real, corners.imag], axis=-1))
+    return OverlapGraph(pairs, np.stack([corners.real, corners.imag], axis=-1), growth)

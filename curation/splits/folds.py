@@ -6,15 +6,20 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import shapely
 
+from cropscout.curation.coco import Polygons
 from cropscout.curation.common.errors import UserError
-from cropscout.curation.common.groups import Indices, Mask, members_by
+from cropscout.curation.common.groups import Indices, Mask, components, members_by
+from cropscout.curation.labels.geometry import to_polygons, to_rings
 from cropscout.curation.splits.assign_groups import assign_groups
 from cropscout.curation.splits.footprints import Layout
 from cropscout.curation.splits.frame_index import FrameIndex
 from cropscout.curation.splits.spatial_cut import runs
 
 MIN_RUN = 5  # frames
+MOST_SHARED = 0.9  # of a frame
+_MARGIN = 0.02  # of a frame's side, for the parallax of tall plants
 CUT_METHODS = ("ground", "sequence", "tiles")
 
 
@@ -49,6 +54,29 @@ class Grouped:
             others &= ~layout.touching(others, held)
         return others
 
+    def shared_ground(self, held: Mask, among: Mask) -> dict[int, Polygons]:
+        """For frames that touch the held ones, the ground that they may share, in their pixels.
+
+        Only the pictures can say where that is. So a frame is left out if it touches a held one
+        that they do not connect it with, and also if little else of it remains.
+        """
+        frame_index, found = self.frame_index, {}
+        graph, shapes = frame_index.graph, frame_index.pictures.shapes
+        sets = components(len(held), *graph.pairs.T)
+        among = among & ~np.isin(self._duplicate_numbers, self._duplicate_numbers[held])
+        for number in np.intersect1d(sets[held], sets[among]):
+            near = np.flatnonzero(held & (sets == number))
+            tree = shapely.STRtree(shapes[near])
+            placed = self.apart_from(held & (sets != number), among & (sets == number))
+            for index in np.flatnonzero(placed).tolist():
+                others = near[tree.query(shapes[index], "intersects")]
+                shared = shapely.union_all(shapely.polygons(graph.shown_in(index, others)))
+                shared = shared.buffer(graph.growth[index].max() / 2 - 0.5 + _MARGIN, 2)
+                if 0 < (shared := shared & shapely.box(0, 0, 1, 1)).area < MOST_SHARED:
+                    size_wh = frame_index.frames[index].size_wh
+                    found[index] = to_polygons([ring * size_wh for ring in to_rings(shared)])
+        return found
+
     def members(self, among: Mask) -> list[Indices]:
         found = (own[among[own]] for _, own in sorted(members_by(self.groups).items()))
         return [own for own in found if len(own)]
@@ -66,8 +94,8 @@ class Grouped:
         counts = {index: pieces for _, index, pieces in shares}
         return [run for at, own in enumerate(groups) for run in runs(self._within, own, counts[at])]
 
-    def folds(self, among: Mask, count: int, seed: int) -> Folds:
-        pieces = self.pieces(among, count)
+    def folds(self, among: Mask, count: int, seed: int, pieces_wanted: int = 0) -> Folds:
+        pieces = self.pieces(among, max(count, pieces_wanted))
         if len(pieces) < count:
             raise UserError(
                 f"{count} folds are too many for {among.sum():,} frames in "

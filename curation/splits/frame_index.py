@@ -52,9 +52,12 @@ class FrameIndex:
         return footprints.footprints(self.poses, self._sequences)
 
     @cached_property
+    def graph(self) -> OverlapGraph:
+        return self._overlap() if self._overlap else unconnected(len(self.frames))
+
+    @cached_property
     def pictures(self) -> Layout:
-        graph = self._overlap() if self._overlap else unconnected(len(self.frames))
-        return Layout(graph.outlines, graph.pairs)
+        return Layout(self.graph.outlines, self.graph.pairs)
 
     @cached_property
     def matched(self) -> Mask:

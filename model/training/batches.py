@@ -1,33 +1,46 @@
-"""Training frames as embedded sections, and the batches of crops that are drawn from them."""
+"""Training frames as embedded sections, and where in them the crops of a batch are taken."""
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
 from cropscout.model.backbone.embedding import Tokens
-from cropscout.model.targets import ANOMALOUS, Targets
+from cropscout.model.targets import ANOMALOUS, IGNORED, LabelMap, Targets
 from cropscout.model.tiling import Box
 
 AIMED_SHARE = 0.4  # of a batch is aimed at an anomaly
-MOST_AIMED = 0.8  # of one frame's draws; the rest show its normal ground
+SAMPLES = 4  # of a label map are kept along each token's side
 
 
 @dataclass(frozen=True)
 class Section:
-    """One section in one orientation. `tokens` loads late, so a bank can exceed the memory."""
+    """One section in one orientation. Large arrays load late, so a bank can exceed the memory.
+
+    `labels` has the size of `pixels`, and `samples` is that label map at a lower resolution.
+    """
 
     tokens: Callable[[], Tokens]
+    pixels: Callable[[], NDArray[np.uint8]]
+    labels: Callable[[], LabelMap]
     targets: Targets
+    samples: LabelMap
 
-    @cached_property
-    def anomalous(self) -> NDArray[np.intp]:
-        return np.argwhere(self.targets == ANOMALOUS)
+    def anomalous_tokens(self) -> dict[int, NDArray[np.intp]]:
+        """Their rows and columns, by class."""
+        rows, columns = self.targets.shape
+        samples = np.where(self.samples == IGNORED, 0, self.samples)
+        places = np.argwhere(self.targets == ANOMALOUS)
+        classes = samples.reshape(rows, SAMPLES, columns, SAMPLES).max(axis=(1, 3))[*places.T]
+        if classes.any():  # a shape between the samples goes with the others
+            classes[classes == 0] = classes.max()
+        return {number: places[classes == number] for number in np.unique(classes).tolist()}
 
 
 @dataclass(frozen=True)
@@ -39,46 +52,81 @@ class TrainingFrame:
     anomalous: bool
     weakly_labelled: bool = False
 
+    @property
+    def sections(self) -> list[Section]:
+        return [section for oriented in self.orientations for section in oriented]
+
+
+class Draw(NamedTuple):
+    """A crop is taken around this token's row and column."""
+
+    frame: TrainingFrame
+    section: Section
+    token: NDArray[np.intp]
+
 
 class Batch(NamedTuple):
     fine: Tensor
     coarse: Tensor
     targets: Tensor
+    labels: Tensor
     anomalous: Tensor
 
 
-def draw_batch(
-    frames: Sequence[TrainingFrame],
-    count: int,
-    side: int,
-    random: np.random.Generator,
-    place: torch.device,
+def sampled(labels: LabelMap, grid: tuple[int, ...]) -> LabelMap:
+    size = grid[1] * SAMPLES, grid[0] * SAMPLES
+    return np.asarray(cv2.resize(labels, size, interpolation=cv2.INTER_NEAREST_EXACT), np.uint8)
+
+
+class Sampler:
+    """Draws frames in proportion to their `copies`, and their ground that has labels.
+
+    Among aimed draws, a class has a share by the square root of its frames, so rare ones gain.
+    """
+
+    def __init__(self, frames: Sequence[TrainingFrame], random: np.random.Generator) -> None:
+        self.random, self._frames = random, frames
+        by_class = defaultdict(list)
+        for frame in frames:
+            for section in frame.sections:
+                for number, tokens in section.anomalous_tokens().items():
+                    by_class[number].append((frame, section, tokens))
+        self._marked = [each for own in by_class.values() for each in own]
+        weights = [
+            np.array([frame.copies / len(frame.orientations) for frame, *_ in own])
+            for own in by_class.values()
+        ]
+        self._aimed = np.cumsum([w / max(own.sum(), 1e-9) ** 0.5 for own in weights for w in own])
+        self._anywhere = np.cumsum([frame.copies for frame in frames], dtype=float)
+
+    def draws(self, count: int, aimed_share: float = AIMED_SHARE) -> Iterator[Draw]:
+        for number in range(count):
+            if self._marked and number < aimed_share * count:
+                frame, section, tokens = self._marked[self._pick(self._aimed)]
+            else:
+                frame = self._frames[self._pick(self._anywhere)]
+                sections = frame.sections
+                section = sections[int(self.random.integers(len(sections)))]
+                scored = section.samples[::SAMPLES, ::SAMPLES] != IGNORED
+                tokens = np.argwhere(scored | ~scored.any())
+            yield Draw(frame, section, tokens[self.random.integers(len(tokens))])
+
+    def _pick(self, cumulative: NDArray[np.float64]) -> int:
+        return int(cumulative.searchsorted(self.random.random() * cumulative[-1], side="right"))
+
+
+def token_batch(
+    draws: Sequence[Draw], side: int, random: np.random.Generator, place: torch.device
 ) -> Batch:
-    """Draw frames in proportion to their `copies`, and a crop of `side` tokens from each."""
-    probabilities = np.array([frame.copies for frame in frames], float)
-    probabilities /= probabilities.sum()
-    anomalous = np.array([frame.anomalous for frame in frames])
-    aim = AIMED_SHARE / max(probabilities[anomalous].sum(), AIMED_SHARE / MOST_AIMED)
-    drawn = random.choice(len(frames), count, p=probabilities)
-    crops = [_crop(frames[index], side, random.random() < aim, random) for index in drawn]
-    fine, coarse, targets = (
+    """Crops of `side` tokens, at any even offset."""
+    crops = []
+    for frame, section, token in draws:
+        corner = 2 * (token // 2 - random.integers(side // 2, size=2))
+        top, left = np.clip(corner, 0, np.array(section.targets.shape) - side).tolist()
+        box = Box(top, left, side, side)
+        labels = section.targets[box.slices()], section.samples[box.slices(SAMPLES)]
+        crops.append((*section.tokens().crop(box), *labels, frame.anomalous))
+    fine, coarse, *others = (
         torch.from_numpy(np.stack(part)).to(place) for part in zip(*crops, strict=True)
     )
-    return Batch(
-        fine.float(), coarse.float(), targets, torch.from_numpy(anomalous[drawn]).to(place)
-    )
-
-
-def _crop(
-    frame: TrainingFrame, side: int, aim: bool, random: np.random.Generator
-) -> tuple[NDArray[np.generic], ...]:
-    """At any even offset: around an anomalous token, or anywhere."""
-    sections = [section for oriented in frame.orientations for section in oriented]
-    marked = [section for section in sections if aim and len(section.anomalous)]
-    section = (marked or sections)[int(random.integers(len(marked or sections)))]
-    shape = np.array(section.targets.shape)
-    token = random.choice(section.anomalous) if marked else random.integers(shape)
-    corner = 2 * (token // 2 - random.integers(side // 2, size=2))
-    top, left = np.clip(corner, 0, shape - side).tolist()
-    box = Box(top, left, side, side)
-    return *section.tokens().crop(box), section.targets[box.slices()]
+    return Batch(fine.float(), coarse.float(), *others)

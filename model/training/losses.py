@@ -1,4 +1,4 @@
-"""Eq. 14, and the two losses that the paper compares it with."""
+"""Eq. 14 and the two losses that the paper compares it with: on frames, tokens or pixels."""
 
 from collections.abc import Callable
 from typing import Literal
@@ -8,11 +8,12 @@ from torch import Tensor
 from torch.nn import functional
 
 from cropscout.model.mvvt import Logits
-from cropscout.model.targets import ANOMALOUS, NORMAL, UNSCORED
+from cropscout.model.targets import ANOMALOUS, MIN_COVER, NORMAL, SOME_CLASS, UNSCORED, is_anomalous
+from cropscout.model.training.batches import Batch
 
 Loss = Literal["eq14", "cross-entropy", "mse"]
 TOP_TOKENS = 3
-POOLED_WEIGHT = 0.5
+POOLED_WEIGHT, PEAK_WEIGHT, CLASS_WEIGHT = 0.5, 0.5, 0.3
 _FAR_BELOW = -20.0
 
 
@@ -21,17 +22,52 @@ def pool(logits: Tensor) -> Tensor:
     return logits.flatten(-2).topk(TOP_TOKENS).values.mean(dim=-1)
 
 
-def model_loss(logits: Logits, targets: Tensor, anomalous: Tensor, kind: Loss) -> Tensor:
+def model_loss(logits: Logits, batch: Batch, kind: Loss) -> Tensor:
     """Eq. 14 has a term for each view; we add one for their sum, which is the output in use.
 
-    The other two kinds have only that term. `targets` are (batch, row, column).
+    The other two kinds have only that term.
     """
     readings = slice(None if kind == "eq14" else 1)
     cost = _squared_error if kind == "mse" else functional.softplus
     if logits.frames is not None:
-        wrongness = torch.where(anomalous, -1, 1) * logits.frames[readings, :, 0]
+        wrongness = torch.where(batch.anomalous, -1, 1) * logits.frames[readings, :, 0]
         return cost(wrongness).mean(dim=1).sum()
-    return _token_loss(logits.tokens[readings, ..., 0], targets, cost)
+    if logits.cells.shape[-1] == batch.targets.shape[-1]:
+        return _token_loss(logits.cells[readings, :, 0], batch.targets, cost)
+    return torch.stack(
+        [pixel_loss(own, batch.labels, cost) for own in logits.cells[readings]]
+    ).sum()
+
+
+def pixel_loss(
+    logits: Tensor, labels: Tensor, cost: Callable[[Tensor], Tensor] = functional.softplus
+) -> Tensor:
+    """Of (crop, output, y, x), against label maps that have several pixels in each cell."""
+
+    def shares(pixels: Tensor) -> Tensor:
+        return functional.avg_pool2d(pixels.float(), labels.shape[-1] // logits.shape[-1])
+
+    anomaly, marked = logits[:, 0], shares(is_anomalous(labels))
+    drawn, normal = shares((labels > 0) & (labels < SOME_CLASS)), shares(labels == 0)
+    known = drawn + normal
+    loss = (cost(-anomaly) * drawn + cost(anomaly) * normal).sum() / known.sum().clamp(min=1)
+    heat = anomaly.sigmoid()
+    loss = loss + 1 - (2 * (heat * drawn).sum() + 1) / ((heat * known + drawn).sum() + 1)  # Dice
+
+    # Those two go by area, but one small plant decides a frame's verdict.
+    holds_anomaly = (marked >= MIN_COVER).flatten(1).any(dim=1)
+    clean = marked.flatten(1).sum(dim=1) == 0
+    found = anomaly.masked_fill(marked < MIN_COVER, _FAR_BELOW).flatten(1).amax(dim=1)
+    alarm = pool(anomaly.masked_fill(normal < 1, _FAR_BELOW))
+    peaks = cost(-found) * holds_anomaly + cost(alarm) * clean
+    loss = loss + PEAK_WEIGHT * peaks.mean()
+
+    if classes := logits.shape[1] - 1:
+        numbers = torch.arange(1, classes + 1, device=labels.device).view(-1, 1, 1)
+        wanted = shares(labels[:, None] == numbers)
+        weights = wanted / wanted.sum(dim=(2, 3), keepdim=True).clamp(min=1).sqrt()
+        loss = loss - CLASS_WEIGHT * _mean(logits[:, 1:].log_softmax(dim=1), weights)
+    return loss
 
 
 def _token_loss(logits: Tensor, targets: Tensor, cost: Callable[[Tensor], Tensor]) -> Tensor:

@@ -14,8 +14,8 @@ from torch.nn import functional
 
 from cropscout.model.detector import smoothed
 from cropscout.model.device import Device
-from cropscout.model.targets import ANOMALOUS, NORMAL, UNSCORED
-from cropscout.model.training.batches import Section, TrainingFrame
+from cropscout.model.targets import ANOMALOUS, IGNORED, NORMAL, SOME_CLASS, UNSCORED
+from cropscout.model.training.batches import Section, TrainingFrame, sampled
 
 STEPS, PAIRS, LEARNING_RATE = 200, 4, 5e-3
 HEADS, WIDTH, DROPOUT = 4, 32, 0.2  # the heads learn apart, and are averaged
@@ -97,7 +97,9 @@ class _PseudoLabeller:
                 [UNSCORED, ANOMALOUS, NORMAL],
                 UNSCORED,
             )
-            marked.append(Section(section.tokens, targets.astype(np.int8)))
+            labels = np.select([targets == ANOMALOUS, targets == UNSCORED], [SOME_CLASS, IGNORED])
+            samples = sampled(labels.astype(np.uint8), targets.shape)
+            marked.append(replace(section, targets=targets.astype(np.int8), samples=samples))
         return marked
 
     def _score(self, frame: TrainingFrame, top: int, *, anomalous: bool) -> Tensor:

@@ -1,47 +1,29 @@
-"""Fits one MVVT to a bank of embedded sections, and stops when held-out frames stop gaining."""
+"""Fits the MVVT to a bank of embedded sections."""
 
-import copy
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple, cast
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn import functional
 from torch.optim import lr_scheduler
-from torch.optim.swa_utils import AveragedModel
 
 from cropscout.model.device import Device
 from cropscout.model.metrics import auroc
 from cropscout.model.mvvt import MVVT, Architecture
 from cropscout.model.targets import ANOMALOUS, UNSCORED
 from cropscout.model.tiling import TILE
-from cropscout.model.training.batches import Batch, TrainingFrame, draw_batch
+from cropscout.model.training.batches import Batch, Sampler, TrainingFrame, token_batch
 from cropscout.model.training.losses import Loss, model_loss
 from cropscout.model.training.pseudo_labels import pseudo_label
 
 BATCH, CROP_SIDE = 32, 8
-MIN_STEPS, MAX_STEPS = 200, 2000
+MIN_STEPS, MAX_STEPS, DRAWS = 400, 4000, 48
 LEARNING_RATE, WEIGHT_DECAY, CHANNEL_DROPOUT = 1e-3, 0.05, 0.1
 PAPER_BATCH, PAPER_RATE, PAPER_REDUCTION, PAPER_L2 = 16, 0.002, 0.2, 1e-4
 CHECKS, CHECK_BATCHES = 8, 4
-# Early stopping: a check is worse at this many times the best error, and so many in a row end it.
-TOLERANCE, PATIENCE = 1.2, 3
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """`members` are trained apart, from one start, and averaged. `steps` are for each."""
-
-    architecture: Architecture = Architecture()  # noqa: RUF009 (it is frozen)
-    loss: Loss = "eq14"
-    members: int = 5
-    steps: int | None = None
-
-    def steps_for(self, copies: int) -> int:
-        """About sixteen draws of each copy, within limits."""
-        batch = PAPER_BATCH if self.architecture.class_token else BATCH
-        return self.steps or min(MAX_STEPS * BATCH // batch, max(MIN_STEPS, 16 * copies // batch))
 
 
 class Step(NamedTuple):
@@ -49,61 +31,56 @@ class Step(NamedTuple):
     held_out_auroc: float | None = None
 
 
+def steps_for(architecture: Architecture, copies: int) -> int:
+    """About `DRAWS` of each copy, within limits."""
+    batch = PAPER_BATCH if architecture.class_token else BATCH
+    return min(MAX_STEPS * BATCH // batch, max(MIN_STEPS, DRAWS * copies // batch))
+
+
 def fit(
     mvvt: MVVT,
     frames: Sequence[TrainingFrame],
     held: Sequence[TrainingFrame],
     steps: int,
-    seed: int | Sequence[int],
+    seed: int,
     device: Device,
     loss: Loss = "eq14",
 ) -> Iterator[Step]:
-    """Train in place. The weights that remain are those of the last check that was not worse."""
+    """Train in place. The `held` frames give the learning curve, and the paper's plateaus."""
     random, paper = np.random.default_rng(seed), mvvt.architecture.class_token
     if not paper and any(frame.weakly_labelled for frame in [*frames, *held]):
         frames, held = pseudo_label(frames, held, random, device)
-    size = (PAPER_BATCH, TILE) if paper else (BATCH, CROP_SIDE)
-    checks = [draw_batch(held, *size, random, device.place) for _ in range(CHECK_BATCHES) if held]
-    optimizer, schedule = paper_optimizer(mvvt) if paper else _optimizer(mvvt, steps)
-    best, worse_checks, kept = 1.0, 0, None
-    for step in range(1, steps + 1):
-        batch = draw_batch(frames, *size, random, device.place)
+
+    def batches(source: Sequence[TrainingFrame]) -> Iterator[Batch]:
+        sampler = Sampler(source, random)
+        while True:
+            draws = sampler.draws(PAPER_BATCH, 0) if paper else sampler.draws(BATCH)
+            yield token_batch(list(draws), TILE if paper else CROP_SIDE, random, device.place)
+
+    checks = list(islice(batches(held), CHECK_BATCHES if held else 0))
+    optimizer, schedule = (
+        paper_optimizer(mvvt) if paper else one_cycle({LEARNING_RATE: mvvt.parameters()}, steps)
+    )
+    for step, batch in enumerate(islice(batches(frames), steps), 1):
         views = (each if paper else _drop_channels(each, random) for each in batch[:2])
         with device.autocast(training=True):
             logits = mvvt.train()(*views)
-        value = model_loss(logits, batch.targets, batch.anomalous, loss)
+        value = model_loss(logits, batch, loss)
         descend(mvvt, optimizer, value)
-        if not paper:
-            schedule.step()
-
         due = step * CHECKS // steps > (step - 1) * CHECKS // steps
         found = _check(mvvt, checks) if due and checks else None
-        yield Step(value.item(), found)
-        if found is None:
-            continue
-        if isinstance(schedule, lr_scheduler.ReduceLROnPlateau):
+        if not isinstance(schedule, lr_scheduler.ReduceLROnPlateau):
+            schedule.step()
+        elif found is not None:
             schedule.step(1 - found)
-        if 1 - found <= TOLERANCE * best + 0.005 or step <= steps // 3:
-            best, worse_checks, kept = min(best, 1 - found), 0, copy.deepcopy(mvvt.state_dict())
-        elif (worse_checks := worse_checks + 1) == PATIENCE:
-            break
-    if kept:
-        mvvt.load_state_dict(kept)
+        yield Step(value.item(), found)
     mvvt.eval()
 
 
-def average(members: Sequence[MVVT]) -> MVVT:
-    """Members with one start stay close, so their mean weights do as well as their mean scores."""
-    mean = AveragedModel(members[0])
-    for member in members:
-        mean.update_parameters(member)
-    return cast(MVVT, mean.module)
-
-
-def descend(mvvt: MVVT, optimizer: torch.optim.Optimizer, loss: Tensor) -> None:
+def descend(network: nn.Module, optimizer: torch.optim.Optimizer, loss: Tensor) -> None:
     optimizer.zero_grad()
     loss.backward()
-    torch.nn.utils.clip_grad_norm_(mvvt.parameters(), 1.0, foreach=loss.device.type != "mps")
+    torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0, foreach=loss.device.type != "mps")
     optimizer.step()
 
 
@@ -112,10 +89,14 @@ def paper_optimizer(mvvt: MVVT) -> tuple[torch.optim.Optimizer, lr_scheduler.Red
     return optimizer, lr_scheduler.ReduceLROnPlateau(optimizer, factor=PAPER_REDUCTION, patience=1)
 
 
-def _optimizer(mvvt: MVVT, steps: int) -> tuple[torch.optim.Optimizer, lr_scheduler.LRScheduler]:
-    optimizer = torch.optim.AdamW(mvvt.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
+def one_cycle(
+    rates: Mapping[float, Iterable[Tensor]], steps: int
+) -> tuple[torch.optim.Optimizer, lr_scheduler.LRScheduler]:
+    """`rates` has the parameters for each peak rate."""
+    groups = [{"params": list(own)} for own in rates.values()]
+    optimizer = torch.optim.AdamW(groups, weight_decay=WEIGHT_DECAY, fused=True)
     return optimizer, lr_scheduler.OneCycleLR(
-        optimizer, LEARNING_RATE, steps + 11, pct_start=0.1, cycle_momentum=False
+        optimizer, list(rates), steps + 11, pct_start=0.1, cycle_momentum=False
     )
 
 
@@ -129,8 +110,9 @@ def _drop_channels(tokens: Tensor, random: np.random.Generator) -> Tensor:
 def _check(mvvt: MVVT, batches: Sequence[Batch]) -> float | None:
     truth, scores = [], []
     for batch in batches:
-        tokens, frames = mvvt.eval()(batch.fine, batch.coarse)
+        cells, frames = mvvt.eval()(batch.fine, batch.coarse)
+        tokens = functional.max_pool2d(cells[0, :, 0], mvvt.architecture.cells)
         scored = batch.targets != UNSCORED
         truth.append(batch.targets[scored] == ANOMALOUS if frames is None else batch.anomalous)
-        scores.append(tokens[0, ..., 0][scored] if frames is None else frames[0, :, 0])
+        scores.append(tokens[scored] if frames is None else frames[0, :, 0])
     return auroc(torch.cat(truth).cpu(), torch.cat(scores).cpu())

@@ -4,18 +4,20 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+import numpy as np
 from msgspec.structs import replace
 
-from cropscout.curation.coco import Annotation, Coco, Frame, Placement, Polygons
+from cropscout.curation.coco import Annotation, Coco, Frame, Placement
 from cropscout.curation.common.errors import BadFileError, UserError
 from cropscout.curation.common.file_cache import FileCache
-from cropscout.curation.common.files import digest
+from cropscout.curation.common.files import digest, natural_order
 from cropscout.curation.common.parallel import Track, attempt_each
 from cropscout.curation.images.views import Views
-from cropscout.model.targets import Targets, token_targets
+from cropscout.model.targets import IGNORED, MOST_CLASSES, Shapes, Targets
 from cropscout.pipelines.store.workspace import Workspace
 
 R = TypeVar("R")
+_SAMPLES = 8  # painted along each token's side
 
 
 @dataclass(frozen=True)
@@ -40,15 +42,40 @@ class Example:
             each for name, own in self.anomalies.items() if label in (None, name) for each in own
         ]
 
-    def polygons(self, label: str | None = None) -> Polygons:
+    def polygons(self, label: str | None = None) -> list[list[float]]:
         return [polygon for each in self.shapes(label) for polygon in each.polygons()]
+
+    def to_paint(
+        self,
+        classes: Sequence[str],
+        size_wh: tuple[int, int],
+        hidden: Sequence[Sequence[float]] = (),
+    ) -> Shapes:
+        """These classes' shapes in the frame at this size. `hidden` ground is ignored too."""
+        by_value = [*enumerate(map(self.polygons, classes), 1)]
+        by_value.append((IGNORED, [*self.frame.ignored, *map(list, hidden)]))
+        shapes = Shapes(
+            [np.reshape(each, (-1, 2)) for _, own in by_value for each in own],
+            [value for value, own in by_value for _ in own],
+        )
+        return shapes.scaled(np.divide(size_wh, self.frame.size_wh))
 
     def targets(self, grid: tuple[int, int], label: str | None = None) -> Targets:
         if (grid, label) not in self._targets:
-            self._targets[grid, label] = token_targets(
-                self.polygons(label), self.frame.ignored, self.frame.size_wh, grid
-            )
+            size_wh = grid[1] * _SAMPLES, grid[0] * _SAMPLES
+            shapes = self.to_paint([label] if label else list(self.anomalies), size_wh)
+            self._targets[grid, label] = shapes.token_targets(shapes.painted(size_wh), grid)
         return self._targets[grid, label]
+
+
+def labels_of(examples: Iterable[Example]) -> list[str]:
+    labels = sorted({label for each in examples for label in each.anomalies}, key=natural_order)
+    if len(labels) > MOST_CLASSES:
+        raise UserError(
+            f"There are {len(labels):,} anomaly labels, and each is a class. A model can have "
+            f"{MOST_CLASSES}: give plants of one kind the same label."
+        )
+    return labels
 
 
 def examples_of(coco: Coco, frames: Sequence[Frame], groups: Sequence[str]) -> list[Example]:

@@ -22,6 +22,7 @@ from cropscout.pipelines.store.workspace import Workspace
 class _StoredGraph(NamedTuple):
     pairs: list[tuple[int, int]]
     outlines: list[list[tuple[float, float]]]
+    growth: list[tuple[float, float]]
 
 
 def index_frames(workspace: Workspace, frames: Sequence[Frame], track: Track) -> FrameIndex:
@@ -35,14 +36,16 @@ def index_frames(workspace: Workspace, frames: Sequence[Frame], track: Track) ->
         def among_all() -> _StoredGraph:
             pictures = features(workspace, everything, track)
             graph = matched(pictures, proposed, workspace.cache_folder / "matches.json", track)
-            return _StoredGraph(graph.pairs.tolist(), graph.outlines.tolist())
+            return _StoredGraph(*(each.tolist() for each in graph))
 
         file_cache = FileCache(workspace.cache_folder / "overlap.json")
         key = digest([[each.pixels_key for each in everything], digest(proposed.tobytes())])
-        pairs, outlines = file_cache.get(key, _StoredGraph, among_all)
+        pairs, outlines, growth = file_cache.get(key, _StoredGraph, among_all)
         file_cache.save()
         places = {frame.id: index for index, frame in enumerate(everything)}
-        graph = OverlapGraph(np.array(pairs, int).reshape(-1, 2), np.array(outlines))
+        graph = OverlapGraph(
+            np.array(pairs, int).reshape(-1, 2), np.array(outlines), np.array(growth)
+        )
         return graph.among([places[frame.id] for frame in frames])
 
     return FrameIndex(frames, class_names, overlap)

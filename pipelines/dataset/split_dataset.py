@@ -1,7 +1,6 @@
 """The split's frames with their labels, ready for a model."""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -16,6 +15,7 @@ from cropscout.curation.common.parallel import Track
 from cropscout.curation.geo.camera import ground_resolutions, poses_of
 from cropscout.curation.images.views import Views
 from cropscout.curation.screening.issues import BLOCKING
+from cropscout.curation.splits.assign import BUFFER
 from cropscout.curation.splits.balancing import Balance, rebalance
 from cropscout.curation.splits.folds import Grouped
 from cropscout.curation.splits.frame_index import MIN_COVERAGE, FrameIndex
@@ -29,7 +29,8 @@ from cropscout.pipelines.store import hints
 from cropscout.pipelines.store.settings import SplitSettings
 from cropscout.pipelines.store.workspace import Workspace
 
-DROPPED = "dropped"
+DROPPED, IN_BUFFER = "dropped", "buffer"
+WITHOUT_AREA = ("point", "line", "linestrip")
 
 
 @dataclass(frozen=True)
@@ -60,16 +61,18 @@ class SplitDataset:
         copies[mask] = rebalance(self.anomalous[mask].tolist(), balance, seed)
         return copies
 
+    def shape_sides(self, mask: Mask) -> list[float]:
+        """A point or a line says where an anomaly is, and nothing about its size."""
+        return [
+            math.sqrt(shape.bbox[2] * shape.bbox[3])
+            for example in self.among(mask)
+            for shape in example.shapes()
+            if shape.shape_type not in WITHOUT_AREA
+        ]
+
     def sizing(self, mask: Mask, patch: int, scale: float | None) -> Sizing:
         """From these frames' shapes and ground resolution, unless the scale is given."""
-        examples = self.among(mask)
-        # A point or a line says where an anomaly is, and nothing about its size.
-        sides = [
-            math.sqrt(shape.bbox[2] * shape.bbox[3])
-            for example in examples
-            for shape in example.shapes()
-            if shape.shape_type not in ("point", "line", "linestrip")
-        ]
+        examples, sides = self.among(mask), self.shape_sides(mask)
         scale = scale or choose_scale(sides, [max(each.frame.size_wh) for each in examples], patch)
         resolutions = ground_resolutions(poses_of([example.frame for example in examples]))
         if np.isfinite(resolutions).mean() < MIN_COVERAGE:
@@ -77,13 +80,12 @@ class SplitDataset:
         finest, usual, coarsest = np.nanpercentile(resolutions, [5, 50, 95]).round(6).tolist()
         return Sizing(scale, (finest, usual, coarsest))
 
-    def commonest_label(self) -> str:
-        counts = Counter(label for example in self.examples for label in example.anomalies)
-        return counts.most_common(1)[0][0] if counts else "anomaly"
-
 
 def open_split(workspace: Workspace, track: Track, *, dropped: bool = False) -> SplitDataset:
-    """With `dropped`, readable frames that people dropped are there too, as a part of that name."""
+    """Frames in the gaps between parts are there too, as `IN_BUFFER`.
+
+    With `dropped`, so are readable frames that people dropped.
+    """
     with workspace.writing():
         split = _current_split(workspace)
         rows, coco = read_split_rows(workspace.split_file), workspace.coco
@@ -91,9 +93,10 @@ def open_split(workspace: Workspace, track: Track, *, dropped: bool = False) -> 
     screened = screen(workspace, track)
     unusable = {issue.file_name for issue in screened.issues if issue.kind in BLOCKING}
     used = [
-        row if row.split in PARTS else row._replace(split=DROPPED)
+        row._replace(split={BUFFER: IN_BUFFER, DROPPED: DROPPED}.get(row.reason, row.split))
         for row in rows
         if row.split in PARTS
+        or row.reason == BUFFER
         or (
             dropped
             and row.reason == DROPPED

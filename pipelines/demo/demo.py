@@ -48,7 +48,7 @@ def demo(options: DemoOptions) -> Demonstrated:
     trained = run(
         folder / "survey",
         workspace,
-        anomaly_labels=["weed"],
+        anomaly_labels=["*weed"],
         **options.given(BackboneOptions),
     )
     options.report(trained)

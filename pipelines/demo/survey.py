@@ -21,11 +21,12 @@ FAULTS = {
     "flight-4/frame_08.jpg": "no label",
     "flight-5/frame_09.json": "no image",
 }
+WEEDS = {"grass weed": ((150, 160, 60), 13), "purple weed": ((125, 90, 135), 8)}  # colour, leaves
 _SIZES = {"low resolution": (112, 112), "odd dimensions": (896, 224)}
 
 
 def generate_survey(folder: Path, side: int = SIDE) -> None:
-    """Flights of crop rows, labelled `crop` and `weed` as LabelMe would save them."""
+    """Flights of crop rows, with the crop and two kinds of weed in LabelMe files."""
     for flight in range(1, FLIGHTS + 1):
         for number in range(1, FRAMES_PER_FLIGHT + 1):
             name = f"flight-{flight}/frame_{number:02}"
@@ -56,7 +57,7 @@ def generate_flight(folder: Path, side: int = SIDE) -> dict[str, bool]:
     for number in range(1, FRAMES_PER_FLIGHT + 1):
         pixels, shapes = paint_frame(FLIGHTS + 1, number, (side, side))
         image = _save(pixels, folder / f"frame_{number:02}.jpg", _capture(number))
-        truth[image.name] = any(shape["label"] == "weed" for shape in shapes)
+        truth[image.name] = any(shape["label"] in WEEDS for shape in shapes)
     return truth
 
 
@@ -79,8 +80,9 @@ def paint_frame(
         shapes.append({"label": "crop", "shape_type": "rectangle", "points": corners})
     for _ in range(0 if number % 3 != 1 else random.integers(1, 3)):
         x, y = (int(random.integers(30, length - 30)) for length in size_wh)
-        outline = _plant(pixels, (x, y), 28, (150, 160, 60), 13, random)
-        shapes.append({"label": "weed", "shape_type": "polygon", "points": outline})
+        label = list(WEEDS)[int(random.integers(len(WEEDS)))]
+        outline = _plant(pixels, (x, y), 28, *WEEDS[label], random)
+        shapes.append({"label": label, "shape_type": "polygon", "points": outline})
     return (pixels * light).clip(0, 255).astype(np.uint8), shapes
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from cropscout.curation.common.files import natural_order
 from cropscout.curation.splits.folds import Folds
+from cropscout.curation.splits.table import PARTS
 from cropscout.pipelines.dataset.split_dataset import SplitDataset, open_split
 from cropscout.pipelines.evaluation.results import Evaluated, save_evaluation
 from cropscout.pipelines.features.distributed import ProcessGroup
@@ -12,7 +13,7 @@ from cropscout.pipelines.reports.assessment import assess, units_of
 from cropscout.pipelines.store import runs
 from cropscout.pipelines.store.workspace import Workspace
 from cropscout.pipelines.training.fit import fit_trials
-from cropscout.pipelines.training.trials import Trial, recipe_for, start_weights
+from cropscout.pipelines.training.trials import Trial, plan_trial
 
 
 def cross_validate(workspace: Workspace, count: int, options: EvaluateOptions) -> Evaluated:
@@ -64,14 +65,11 @@ def cross_validate(workspace: Workspace, count: int, options: EvaluateOptions) -
 def fold_trials(
     dataset: SplitDataset, options: ModelOptions, count: int, seed: int
 ) -> tuple[Folds, list[Trial]]:
-    """None has a val: its members hold out groups of its own training frames."""
-    everything, recipe, start = (
-        np.ones(len(dataset.parts), bool),
-        recipe_for(options),
-        start_weights(options),
-    )
-    folds, trials = dataset.grouped.folds(everything, count, seed), []
+    """None has a val: it holds out some of its own training frames."""
+    placed, nothing = np.isin(dataset.parts, PARTS), np.zeros(len(dataset.parts), bool)
+    folds, trials = dataset.grouped.folds(placed, count, seed), []
     for fold in range(count):
-        copies = dataset.rebalanced(folds.training(fold), seed)
-        trials.append(Trial(recipe, copies, ~everything, folds.numbers == fold, seed, start))
+        copies, test = dataset.rebalanced(folds.training(fold), seed), folds.numbers == fold
+        spare = ~folds.training(fold) & ~test
+        trials.append(plan_trial(dataset, options, copies, nothing, test, spare, seed))
     return folds, trials

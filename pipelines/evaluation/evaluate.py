@@ -1,11 +1,18 @@
 """`curate evaluate`: a run on labelled frames that it never saw, or cross-validation."""
 
 from dataclasses import replace
+from functools import partial
 
 from cropscout.curation.common.errors import UserError
 from cropscout.curation.common.text import some
 from cropscout.curation.labels.import_log import SKIPPED, read_log
-from cropscout.pipelines.dataset.examples import Example, examples_of, readable, registered
+from cropscout.pipelines.dataset.examples import (
+    Example,
+    examples_of,
+    labels_of,
+    readable,
+    registered,
+)
 from cropscout.pipelines.dataset.screen import screen, usable_frames
 from cropscout.pipelines.dataset.split_dataset import require_present
 from cropscout.pipelines.evaluation.cross_validate import cross_validate
@@ -20,7 +27,8 @@ from cropscout.pipelines.features.load_run import load_run, require_same_views
 from cropscout.pipelines.features.token_cache import TokenCache
 from cropscout.pipelines.options.base import takes
 from cropscout.pipelines.options.model import MODEL_OPTIONS, EvaluateOptions
-from cropscout.pipelines.reports.assessment import ScoredExample, assess
+from cropscout.pipelines.reports.assessment import assess
+from cropscout.pipelines.reports.scored import Cuts, ScoredExample, score_example
 from cropscout.pipelines.store import runs
 from cropscout.pipelines.store.workspace import Workspace
 
@@ -83,20 +91,24 @@ def _score_run(
     require_present(labelled, views, frames)
     loaded = load_run(run, options.device, options.precision)
     embedder = loaded.embedder(views.folder, views.second_folder)
-    cache = TokenCache(home.tokens_folder, 0, embedder.backbone.width)
+    cache = TokenCache(home.tokens_folder, 0, embedder.backbone)
     embedder = replace(embedder, cache=cache)
     frames = registered(labelled, embedder.views, frames, track)
     examples = examples_of(labelled.coco, frames, [seen.groups[index] for index in kept])
 
+    cuts = Cuts(settings.threshold, settings.outline_cut)
+    classes = list(dict.fromkeys([*settings.classes, *labels_of(examples)]))
+
     def score(example: Example) -> ScoredExample:
-        [heat] = embedder.heats(example.frame, embedder.whole(example.frame), [loaded.detector])
-        return ScoredExample(example, heat, settings.threshold)
+        heat = partial(embedder.heat, example.frame, loaded.detector)
+        return score_example(example, heat, cuts, classes)
 
     scored = readable(track(embedder.each(score, examples), "Scoring frames", len(examples)))
     outcomes = [outcome for _, outcome in scored]
     facts = [
         f"The frames are from {views.folder / prefix}. "
         f"The threshold, {settings.threshold:.3f}, is the run's own.",
+        *settings.cautions,
         *chosen.facts,
         *seen.facts,
     ]
@@ -115,5 +127,5 @@ def _score_run(
         {each.example.frame.file_name: each.score for each in outcomes},
         left_out | seen.reasons,
     )
-    save_evaluation(evaluated, [outcomes], embedder.views, [])
+    save_evaluation(evaluated, [outcomes], embedder.views, {})
     return evaluated

@@ -85,7 +85,7 @@ def _copy_rules_and_decisions(
         before = LastImport(Workspace(copy.folder))
         last, coco = before.settings or given, before.coco
     normal = {*map(fold, last.normal_labels)}
-    trained = run.settings.anomaly_labels or [run.settings.label]
+    trained = run.settings.anomaly_labels or run.settings.classes
     settings = replace(
         given,
         anomaly_labels=[*last.anomaly_labels, *(e for e in trained if fold(e) not in normal)],

@@ -1,6 +1,6 @@
 """The result of `curate evaluate`, and its folder."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,8 +11,10 @@ from cropscout.curation.common.tables import write_data_frame
 from cropscout.curation.images.views import Views
 from cropscout.model.metrics import Metrics
 from cropscout.model.training.trainer import Step
-from cropscout.pipelines.reports.assessment import Assessment, ScoredExample
+from cropscout.pipelines.reports.assessment import Assessment
+from cropscout.pipelines.reports.cautions import about_figures
 from cropscout.pipelines.reports.model_report import write_report
+from cropscout.pipelines.reports.scored import ScoredExample
 from cropscout.pipelines.store import runs
 from cropscout.pipelines.store.workspace import Workspace
 
@@ -39,7 +41,7 @@ def save_evaluation(
     evaluated: Evaluated,
     folds: Sequence[Sequence[ScoredExample]],
     views: Views,
-    learning: Sequence[Sequence[Step]],
+    learning: Mapping[str, Sequence[Step]],
 ) -> None:
     scored = [
         {
@@ -48,7 +50,7 @@ def save_evaluation(
             "group": each.example.group,
             "fold": number,
             "score": each.score,
-            "threshold": each.threshold,
+            "threshold": each.cuts.threshold,
             "left_out": "",
         }
         for number, outcomes in enumerate(folds, 1)
@@ -65,6 +67,7 @@ def save_evaluation(
             draft / runs.REPORT,
             evaluated.title,
             evaluated.facts,
+            list(about_figures(evaluated.assessment, "these")),
             evaluated.assessment,
             outcomes,
             views,

@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from cropscout.curation.coco import Frame
 from cropscout.curation.common.errors import BadFileError
@@ -15,7 +16,7 @@ from cropscout.curation.images.load import MAX_MEGAPIXELS, Pixels
 from cropscout.curation.images.orientations import UPRIGHT, Orientation
 from cropscout.curation.images.views import Views
 from cropscout.model.backbone.embedding import Backbone, Tokens
-from cropscout.model.detector import Detector, Heat
+from cropscout.model.detector import Detector, Heat, stitched
 from cropscout.model.tiling import SECTION, TILE, Box, cut, token_grid
 from cropscout.pipelines.features.threads import in_workers, worker_count
 from cropscout.pipelines.features.token_cache import TokenCache
@@ -101,34 +102,40 @@ class Embedder:
         cache, keyed = self.cache, list(zip(self.keys(frame, sections), sections, strict=True))
         step = 1 if self.backbone.device.kind == "cpu" else SECTIONS_ON_A_GPU
         for start in range(0, len(keyed), step):
-            some, made = keyed[start : start + step], {}
+            some, made, crops = keyed[start : start + step], {}, {}
             if lacking := {key: section for key, section in some if not (cache and cache.has(key))}:
                 pixels = pixels or self.pixels(frame)
-                crops = [self._crops(pixels, section) for section in lacking.values()]
-                made = dict(zip(lacking, self.backbone.embed(crops), strict=True))
+                crops = {key: self._crops(pixels, section) for key, section in lacking.items()}
+                made = dict(zip(crops, self.backbone.embed(list(crops.values())), strict=True))
             for key, section in some:
                 if cache and key in made:
-                    cache.offer(key, made[key])
+                    cache.offer(key, made[key], crops[key][0])
                 elif cache:
                     made[key] = cache.load(key, section.oriented_box())
                 yield made[key]
 
-    def heats(
+    def logits(
         self, frame: Frame, sections: Sequence[OrientedSection], detectors: Sequence[Detector]
-    ) -> list[Heat]:
-        """Each detector's upright heat map, from all the sections of a frame."""
+    ) -> list[list[NDArray[np.float32]]]:
+        """Each detector's upright logits, from all the sections of a frame."""
+        pixels = self.pixels(frame) if any(each.pixel_view for each in detectors) else []
         by_section = [
             [
-                torch.tensor(section.orientation.inverse().of_pixels(detector.logits(tokens)))
-                for detector in detectors
+                torch.tensor(section.orientation.inverse().of_pixels(each.section_logits(tokens)))
+                for each in detectors
             ]
-            for section, tokens in zip(sections, self.tokens(frame, sections), strict=True)
+            for section, tokens in zip(sections, self.tokens(frame, sections, pixels), strict=True)
         ]
         boxes = [section.box for section in sections]
         return [
-            detector.joined(boxes, logits).numpy()
-            for detector, logits in zip(detectors, zip(*by_section, strict=True), strict=True)
+            [stitched(boxes, parts).numpy(), *detector.pixel_logits(pixels)]
+            for detector, parts in zip(detectors, zip(*by_section, strict=True), strict=True)
         ]
+
+    def heat(
+        self, frame: Frame, detector: Detector, sections: Sequence[OrientedSection] = ()
+    ) -> Heat:
+        return detector.heat(*self.logits(frame, sections or self.whole(frame), [detector]))
 
     def each(
         self, work: Callable[[T], R], items: Iterable[T]

@@ -1,4 +1,4 @@
-"""Opens the device and the backbone that the user has named."""
+"""Opens the device and the pre-trained networks that the user has named."""
 
 from pathlib import Path
 
@@ -6,6 +6,7 @@ from cropscout.curation.common.errors import UserError
 from cropscout.model.backbone.embedding import PATCHES, Backbone, BackboneConfig
 from cropscout.model.backbone.timm_backbone import TimmBackbone
 from cropscout.model.device import Device, available_kinds, fastest_on
+from cropscout.model.pixel_view import PixelArchitecture, PixelView
 from cropscout.pipelines.options.base import StrPath
 
 PRECISIONS = ("auto", "float32")
@@ -23,15 +24,29 @@ def open_device(kind: str, precision: str = "auto") -> Device:
 
 def pretrained_backbone(name: str, device: Device, weights: StrPath | None = None) -> Backbone:
     """Weights that were downloaded once are used without asking the network again."""
-    if weights and not (
-        Path(weights).expanduser().is_file() and Path(weights).suffix == ".safetensors"
-    ):
-        raise UserError(f"--trunk-weights {weights} is not a .safetensors file.")
-    backbone = _built(
-        BackboneConfig(name), device, str(Path(weights).expanduser()) if weights else True
-    )
+    backbone = _built(BackboneConfig(name), device, _named_file(weights, "--trunk-weights") or True)
     backbone.prepare()
     return backbone
+
+
+def pretrained_pixel_view(architecture: PixelArchitecture, weights: StrPath | None) -> PixelView:
+    file = _named_file(weights, "--pixel-weights")
+    try:
+        return PixelView(architecture, file or _downloaded(architecture.network))
+    except Exception as error:  # timm and the model hub raise many kinds
+        raise UserError(
+            f'The pixel network "{architecture.network}" could not be loaded. It must be a '
+            "convolutional timm network. Its first use downloads weights from huggingface.co; "
+            "without a network, give its model.safetensors with --pixel-weights, or do without it "
+            f"with --preset quick. The cause: {error}"
+        ) from error
+
+
+def _named_file(weights: StrPath | None, option: str) -> str:
+    path = Path(weights or "").expanduser()
+    if weights and not (path.is_file() and path.suffix == ".safetensors"):
+        raise UserError(f"{option} {weights} is not a .safetensors file.")
+    return str(path) if weights else ""
 
 
 def empty_backbone(config: BackboneConfig, device: Device) -> Backbone:

@@ -14,11 +14,14 @@ from cropscout.curation.common.errors import UserError
 from cropscout.curation.common.files import replacing
 from cropscout.curation.images.views import Views
 from cropscout.model.backbone.embedding import BackboneConfig
-from cropscout.model.detector import Detector
+from cropscout.model.detector import Detector, Heat
 from cropscout.model.mvvt import MVVT, Architecture
 from cropscout.model.novelty import NoveltyDetector
+from cropscout.model.pixel_view import PixelArchitecture, PixelView
+from cropscout.model.regions import outlines_of
 from cropscout.pipelines.features.embedder import Embedder, Sizing
 from cropscout.pipelines.features.load_backbone import empty_backbone, open_device
+from cropscout.pipelines.features.regions import Region, regions_of
 from cropscout.pipelines.store.runs import WEIGHTS, Run
 
 # The names in the file, which are part of the run format.
@@ -45,6 +48,11 @@ class Loaded:
         sizing = Sizing(settings.scale, settings.resolutions if rescale else None)
         return Embedder(self.detector.backbone, sizing, views, strict)
 
+    def regions(self, heat: Heat, size_wh: tuple[int, int]) -> list[Region]:
+        """Whatever the frame's verdict."""
+        settings = self.run.settings
+        return regions_of(outlines_of(heat, settings.outline_cut, size_wh), settings.classes)
+
 
 def load_run(run: Run, device: str = "auto", precision: str = "auto") -> Loaded:
     settings, place = run.settings, open_device(device, precision)
@@ -54,7 +62,10 @@ def load_run(run: Run, device: str = "auto", precision: str = "auto") -> Loaded:
     known, reach = weights.pop(_KNOWN, None), weights.pop(_REACH, None)
     try:
         mvvt = MVVT(backbone.width, msgspec.convert(settings.architecture, Architecture))
-        detector = Detector(backbone, mvvt)
+        pixel_view = None
+        if settings.pixel_view:
+            pixel_view = PixelView(msgspec.convert(settings.pixel_view, PixelArchitecture), False)
+        detector = Detector(backbone, mvvt, pixel_view, settings.pixel_weight)
         detector.load_state_dict(_renamed(weights, _BACKBONE, "backbone."))
     except (RuntimeError, msgspec.ValidationError) as error:
         raise UserError(

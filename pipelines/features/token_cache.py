@@ -9,23 +9,24 @@ import numpy as np
 
 from cropscout.curation.common.errors import UserError
 from cropscout.curation.common.files import replacing
-from cropscout.model.backbone.embedding import Tokens
+from cropscout.curation.images.load import Pixels
+from cropscout.model.backbone.embedding import Backbone, Tokens
 from cropscout.model.tiling import Box
 
 _CHECK_BYTES = 4
 
 
 class TokenCache:
-    """A file is raw float16: a section's fine tokens, then its coarse ones, then their CRC."""
+    """A file is a section's fine and coarse tokens as float16, then its pixels, then a CRC."""
 
-    def __init__(self, folder: Path, budget_bytes: float, channels: int) -> None:
-        self._folder, self._channels = folder, channels
+    def __init__(self, folder: Path, budget_bytes: float, backbone: Backbone) -> None:
+        self._folder, self._channels, self._patch = folder, backbone.width, backbone.patch
         self.budget = budget_bytes
         self.reserved: Mapping[str, Box] = {}  # nothing else is stored
         self._sound: set[str] = set()
 
     def size(self, box: Box) -> int:
-        return box.rows * box.columns * 5 // 4 * self._channels * 2 + _CHECK_BYTES
+        return self._token_bytes(box) + box.rows * box.columns * 3 * self._patch**2 + _CHECK_BYTES
 
     def has(self, key: str) -> bool:
         if key not in self._sound and (path := self._folder / key).exists():
@@ -52,19 +53,29 @@ class TokenCache:
             )
 
     def load(self, key: str, box: Box) -> Tokens:
-        flat = np.asarray(np.memmap(self._folder / key, np.float16, mode="r"))[: -_CHECK_BYTES // 2]
+        flat = self._mapped(key)[: self._token_bytes(box)].view(np.float16)
         fine = box.rows * box.columns * self._channels
         return Tokens(
             flat[:fine].reshape(box.rows, box.columns, -1),
             flat[fine:].reshape(box.rows // 2, box.columns // 2, -1),
         )
 
-    def offer(self, key: str, tokens: Tokens) -> None:
+    def pixels(self, key: str, box: Box) -> Pixels:
+        flat = self._mapped(key)[self._token_bytes(box) : -_CHECK_BYTES]
+        return flat.reshape(box.rows * self._patch, -1, 3)
+
+    def offer(self, key: str, tokens: Tokens, pixels: Pixels) -> None:
         if key in self.reserved:
-            data = tokens.fine.tobytes() + tokens.coarse.tobytes()
+            data = tokens.fine.tobytes() + tokens.coarse.tobytes() + pixels.tobytes()
             with replacing(self._folder / key, durable=False) as path, path.open("wb") as file:
                 file.writelines([data, _check(data)])
             self._sound.add(key)
+
+    def _token_bytes(self, box: Box) -> int:
+        return box.rows * box.columns * 5 // 4 * self._channels * 2
+
+    def _mapped(self, key: str) -> Pixels:
+        return np.asarray(np.memmap(self._folder / key, np.uint8, mode="r"))
 
 
 def _check(data: bytes | memoryview) -> bytes:

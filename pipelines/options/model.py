@@ -27,8 +27,13 @@ from cropscout.pipelines.options.curation import (
 )
 
 STUDIES = ("views", "outliers", "size", "losses", "pretraining", "baselines")
-PRESETS = ("default", "paper")
+PRESETS = ("default", "quick", "paper")
 MAX_SCALE = 4
+_WEIGHTS_OF = {"trunk": "trunk_weights", "pixel_network": "pixel_weights"}
+_NOT_IN_PRESET = {
+    "quick": {"pixel_network", "pixel_weights"},
+    "paper": {"scale", *_WEIGHTS_OF, *_WEIGHTS_OF.values()},
+}
 
 
 RunName = Annotated[
@@ -47,7 +52,7 @@ class DeviceOption(Options):
 class ComputeOptions(DeviceOption):
     precision: Annotated[
         Literal["auto", "float32"],
-        option("Of the backbone. auto is int8 on a CPU, and 16 bits on a GPU."),
+        option("auto is int8 for the backbone on a CPU, and else 16 bits where that is faster."),
     ] = "auto"
 
 
@@ -58,7 +63,7 @@ class BackboneOptions(Options):
     ] = "vit_small_patch14_dinov2.lvd142m"
     steps: Annotated[
         int | None,
-        option("The most training steps of each member.", "N", "from the number of frames", min=1),
+        option("The training steps of each view.", "N", "from the number of frames", min=1),
     ] = None
 
 
@@ -67,8 +72,8 @@ class ModelOptions(BackboneOptions):
     """What is trained. A run stores these."""
 
     preset: Annotated[
-        Literal["default", "paper"],
-        option("paper has no backbone, and shrinks the whole frame to 224 px."),
+        Literal["default", "quick", "paper"],
+        option("quick reads the frozen tokens alone. paper shrinks the whole frame to 224 px."),
     ] = "default"
     target_sensitivity: Annotated[
         float, option("The share of anomalous frames that the threshold should catch.", "P")
@@ -80,6 +85,12 @@ class ModelOptions(BackboneOptions):
     trunk_weights: Annotated[
         StrPath | None, option("The backbone's model.safetensors.", "FILE", "downloaded once")
     ] = None
+    pixel_network: Annotated[
+        str, option("What reads the pixels: a pre-trained, convolutional timm network.", "NAME")
+    ] = "convnext_atto.d2_in1k"
+    pixel_weights: Annotated[
+        StrPath | None, option("That network's model.safetensors.", "FILE", "downloaded once")
+    ] = None
     scale: Annotated[
         float | None,
         option("Resize frames by this before tiling.", "FACTOR", "from the size of the shapes"),
@@ -87,7 +98,7 @@ class ModelOptions(BackboneOptions):
 
     def __post_init__(self) -> None:
         if self.preset not in PRESETS:
-            raise UserError(f'--preset "{self.preset}" is not known. Use {" or ".join(PRESETS)}.')
+            raise UserError(f'--preset "{self.preset}" is not known. Use {", ".join(PRESETS)}.')
         if not 0 < self.target_sensitivity <= 1:
             raise UserError("--target-sensitivity is a share above 0 and at most 1, such as 0.95.")
         if self.scale is not None and not 0 < self.scale <= MAX_SCALE:
@@ -98,22 +109,29 @@ class ModelOptions(BackboneOptions):
             raise UserError(
                 "--preset paper reads the whole frame's pixels: it has no --scale or --trunk."
             )
+        if self.preset != "default" and (
+            self.pixel_weights or self.pixel_network != ModelOptions.pixel_network
+        ):
+            raise UserError(f"--preset {self.preset} has no pixel network.")
 
     def like(self, stored: Mapping[str, Any]) -> Self:
         """With a run's options where none is named, but for those that belong to another model."""
         preset = self.preset if "preset" in self.named else stored.get("preset")
-        preset = "default" if self.named & {"trunk", "trunk_weights", "scale"} else preset
-        stale = set[str]()
+        if "preset" not in self.named and self.named & _NOT_IN_PRESET.get(str(preset), set()):
+            preset = "default"
+        stale = {
+            weights
+            for network, weights in _WEIGHTS_OF.items()
+            if network in self.named and getattr(self, network) != stored.get(network)
+        }
         if preset != stored.get("preset"):
-            stale = set(MODEL_OPTIONS) - {"target_sensitivity"}
-        elif "trunk" in self.named and self.trunk != stored.get("trunk"):
-            stale = {"trunk_weights"}
+            stale |= {"preset", "init", "steps", *_NOT_IN_PRESET.get(str(preset), ())}
         return self.over({name: value for name, value in stored.items() if name not in stale})
 
     def of_the_model(self) -> dict[str, Any]:
         """As a run stores them: with full paths, and without a file that was not given."""
         stored = {name: getattr(self, name) for name in MODEL_OPTIONS}
-        for name in ("init", "trunk_weights"):
+        for name in ("init", *_WEIGHTS_OF.values()):
             if path := stored.pop(name):
                 stored[name] = str(Path(path).expanduser().resolve())
         return stored
@@ -171,6 +189,12 @@ class PredictOptions(ForgetOption, ComputeOptions):
     _: KW_ONLY
     run: RunName = None
     second_view: SecondView = None
+    threshold: Annotated[
+        float | None,
+        option(
+            "Call a frame anomalous from this score up. No frame is scored again.", "T", "the run's"
+        ),
+    ] = None
     watch: Annotated[
         bool, option("Go on scoring frames as they arrive, until Ctrl-C.", names=["--watch"])
     ] = False
@@ -180,6 +204,10 @@ class PredictOptions(ForgetOption, ComputeOptions):
     rescale: Annotated[bool, option("Match the training frames' ground resolution.")] = True
     keep_corrupt: Annotated[bool, option("Score what can be read of a damaged JPEG.")] = False
     stop: Event | None = None
+
+    def __post_init__(self) -> None:
+        if self.threshold is not None and not 0 < self.threshold <= 1:
+            raise UserError("--threshold is a score above 0 and at most 1, such as 0.5.")
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from torch import Tensor
 
 from cropscout.curation.common.groups import Mask
 from cropscout.curation.common.text import count
+from cropscout.curation.splits.table import PARTS
 from cropscout.model.training.losses import Loss
-from cropscout.model.training.trainer import Recipe
 from cropscout.pipelines.dataset.split_dataset import DROPPED, SplitDataset, open_split
 from cropscout.pipelines.features.distributed import ProcessGroup
 from cropscout.pipelines.options.base import takes
@@ -22,7 +22,7 @@ from cropscout.pipelines.reports.assessment import units_of
 from cropscout.pipelines.store import runs
 from cropscout.pipelines.store.workspace import Workspace
 from cropscout.pipelines.training.fit import fit_trials
-from cropscout.pipelines.training.trials import Trial, recipe_for, start_weights
+from cropscout.pipelines.training.trials import Recipe, Trial, recipe_for, start_weights
 
 OUTLIER_ISSUES = ("low_resolution", "odd_dimensions", "blurry", "dark", "bright", "label_conflict")
 LOSSES: dict[str, Loss] = {"MSE": "mse", "cross-entropy": "cross-entropy", "Eq. 14": "eq14"}
@@ -68,9 +68,9 @@ def study(options: StudyOptions) -> Studied:
 
 
 def _variants(dataset: SplitDataset, options: StudyOptions, frames: Mask) -> list[Variant]:
-    """One member each, so that the differences are not averaged away."""
-    recipe = replace(recipe_for(options), members=1)
-    usual = Variant("MVVT", start_weights(options), recipe, frames)
+    """A variant of the MVVT has no pixel view, which would hide the differences."""
+    usual = Variant("MVVT", start_weights(options), recipe_for(options), frames)
+    recipe = replace(usual.recipe, pixel_network=None)
 
     def built(title: str, **changes: object) -> Variant:
         architecture = replace(recipe.architecture, **changes)  # type: ignore[arg-type]
@@ -83,7 +83,9 @@ def _variants(dataset: SplitDataset, options: StudyOptions, frames: Mask) -> lis
             summed = (
                 [] if recipe.architecture.class_token else [built("summed, no attention", layers=0)]
             )
-            return [*single, *summed, built("summed, own attention", cross=False), built("MVA")]
+            attending = [built("summed, own attention", cross=False), built("MVA")]
+            both = [replace(usual, name="MVA, and the pixel view")]
+            return [*single, *summed, *attending, *(both if usual.recipe.pixel_network else [])]
         case "size":
             grid = itertools.product((2, 4), (64, 128), (4, 8))
             return [
@@ -121,7 +123,7 @@ def _sample(dataset: SplitDataset, fraction: float) -> Mask:
     """The same share of each class of train, evenly spread over its flights."""
     train = dataset.parts == "train"
     # A dropped frame has no group, so it counts as train only between two frames of train.
-    placed = np.flatnonzero(dataset.parts != DROPPED)
+    placed = np.flatnonzero(np.isin(dataset.parts, PARTS))
     after = placed.searchsorted(np.arange(len(train)))
     between = (
         train[placed[(after - 1).clip(min=0)]] & train[placed[after.clip(max=len(placed) - 1)]]

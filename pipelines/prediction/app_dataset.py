@@ -17,7 +17,8 @@ from cropscout.pipelines.prediction.out_folder import FRAMES, REGIONS, TABLE, Ou
 
 def build_dataset(views: Views, out: OutFolder, cache: Path) -> fo.Dataset:
     """The highest scores first, with their regions."""
-    frames = read_json(out.folder / FRAMES, Coco).images
+    coco = read_json(out.folder / FRAMES, Coco)
+    frames, labels = coco.images, {each.id: each.name for each in coco.categories}
     table = read_table(out.folder / TABLE, ["file_name", "score", "anomalous"])
     rows = {row["file_name"]: row for row in table.rows.values()}
     regions: dict[int, list[dict[str, Any]]] = {frame.id: [] for frame in frames}
@@ -29,7 +30,9 @@ def build_dataset(views: Views, out: OutFolder, cache: Path) -> fo.Dataset:
     ):
         row = rows[frame.file_name]
         outlines = [
-            polyline_of(each["segmentation"], frame, score=each["score"])
+            polyline_of(
+                each["segmentation"], frame, label=labels[each["category_id"]], score=each["score"]
+            )
             for each in regions[frame.id]
         ]
         samples.append(

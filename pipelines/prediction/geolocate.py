@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
-import shapely
 
 from cropscout.curation.coco import Frame
 from cropscout.curation.common.errors import BadFileError
@@ -33,7 +32,7 @@ def locate(findings: Sequence[Finding], out: OutFolder) -> list[Spot]:
     sightings = []
     for row, (index, frame) in enumerate(frames.items()):
         if regions := findings[index].regions:
-            areas = [shapely.Polygon(np.reshape(each.outline, (-1, 2))).area for each in regions]
+            areas = [each.area for each in regions]
             sightings += sightings_in(
                 index,
                 Poses(*(values[row : row + 1] for values in poses)),

@@ -11,24 +11,18 @@ from msgspec.structs import replace
 
 from cropscout.curation.coco import Frame
 from cropscout.curation.screening.quality import Quality
+from cropscout.pipelines.features.regions import Region
 from cropscout.pipelines.prediction.out_folder import OutFolder
 
-HEAT = "heat"
-
-
-class Region(Struct, array_like=True):
-    """In the frame's pixels. `outline` is a COCO polygon."""
-
-    score: float
-    centre: tuple[float, float]
-    outline: list[float]
+HEAT, BARE_HEAT = "heat", "bare"
 
 
 class Finding(Struct, omit_defaults=True):
     """One look at one file, whose `stamp` it has. Without a `frame`, it could not be scored.
 
     `scorer` stands for the run and the options, and `key` for all that the score depends on.
-    `novelty` is over 1 for a frame unlike any in training.
+    `novelty` is over 1 for a frame unlike any in training. It has `regions` whatever its verdict,
+    since the threshold may change.
     """
 
     file_name: str
@@ -46,6 +40,9 @@ class Finding(Struct, omit_defaults=True):
     scorer: str = ""
     key: str = ""
     time_ns: int = 0
+
+    def judged(self, threshold: float) -> "Finding":
+        return self if self.score is None else replace(self, anomalous=self.score >= threshold)
 
 
 class Journal:

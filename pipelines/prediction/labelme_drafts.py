@@ -60,7 +60,7 @@ def write_drafts(
             continue
         shapes = [
             {
-                "label": run.settings.label,
+                "label": region.label,
                 "points": np.reshape(region.outline, (-1, 2)).tolist(),
                 "group_id": None,
                 "description": f"model-labelled, score {region.score:.2f}",

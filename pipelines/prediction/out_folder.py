@@ -24,7 +24,7 @@ class OutFolder:
         self.outputs = Outputs(folder)
 
     def picture(self, key: str, which: int | str) -> Path:
-        """A finding's heat map, or the crop of one of its regions."""
+        """A finding's heat map, over its frame or bare, or the crop of one of its regions."""
         return self.state / "pictures" / f"{key}-{which}.jpg"
 
     def features(self, pixels_key: str) -> Path:

@@ -1,5 +1,6 @@
 """Writes what a flight's findings come to: the table, the regions, the map files and the page."""
 
+import math
 import shutil
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -21,6 +22,7 @@ from cropscout.curation.geo.map_files import MapSpot, write_geojson, write_kml
 from cropscout.curation.geo.spots import Spot
 from cropscout.curation.screening.issues import by_frame
 from cropscout.curation.screening.outliers import Reference, issues_against
+from cropscout.pipelines.features.regions import label_and_cover
 from cropscout.pipelines.prediction.geolocate import locate
 from cropscout.pipelines.prediction.journal import HEAT, Finding
 from cropscout.pipelines.prediction.out_folder import (
@@ -38,12 +40,17 @@ from cropscout.pipelines.store.runs import REPORT, Run
 
 
 class Prediction(NamedTuple):
-    """A frame with a `problem` is never called normal. It has no score if it could not be read."""
+    """A frame with a `problem` is never called normal. It has no score if it could not be read.
+
+    `label` is the class with the largest area, and `cover` the share of the frame that is outlined.
+    """
 
     file_name: str
     score: float | None = None
     anomalous: bool | None = None
     problem: str = ""
+    label: str = ""
+    cover: float | None = None
 
 
 @dataclass(frozen=True)
@@ -68,15 +75,14 @@ def publish(
     notices: Sequence[str],
 ) -> Predicted:
     findings = _screened(run, findings)
-    predictions = [
-        Prediction(each.file_name, each.score, each.anomalous, each.problem) for each in findings
-    ]
+    predictions = list(map(_prediction, findings))
     write_table(update.path(TABLE), Prediction._fields, predictions)
-    _write_regions(update.folder, findings, run.settings.label)
+    _write_regions(update.folder, findings, run.settings.classes)
     _write_heat_maps(update, out, findings)
     spots = locate(findings, out)
     ranked = [_for_map(rank, spot, findings) for rank, spot in enumerate(spots, 1)]
     notices = [*_about_frames(findings), *_about_places(findings, spots), *notices]
+    notices += run.settings.cautions
     write_geojson(update.path(GEOJSON), ranked, notices)
     write_kml(update.path(KML), ranked, notices)
     regions = [spot.sightings[0].region for spot in spots]
@@ -90,6 +96,14 @@ def publish(
         notices,
     )
     return Predicted(run, out.folder / TABLE, predictions, ranked, notices)
+
+
+def _prediction(finding: Finding) -> Prediction:
+    row = Prediction(finding.file_name, finding.score, finding.anomalous, finding.problem)
+    if not finding.frame or finding.anomalous is None:
+        return row
+    label, cover = label_and_cover(finding.regions, finding.frame.size_wh)
+    return row._replace(label=label, cover=cover)
 
 
 def _screened(run: Run, findings: Sequence[Finding]) -> list[Finding]:
@@ -118,9 +132,10 @@ def _write_heat_maps(update: Update, out: OutFolder, findings: Sequence[Finding]
                 shutil.copyfile(out.picture(finding.key, HEAT), update.path(name))
 
 
-def _write_regions(folder: Path, findings: Sequence[Finding], label: str) -> None:
+def _write_regions(folder: Path, findings: Sequence[Finding], classes: Sequence[str]) -> None:
     """COCO results, and the data set that gives their image ids a meaning."""
     frames, results = list[Frame](), []
+    ids = {name: number for number, name in enumerate(classes, 1)}
     for finding in findings:
         if finding.frame:
             frames.append(
@@ -138,13 +153,14 @@ def _write_regions(folder: Path, findings: Sequence[Finding], label: str) -> Non
                 results.append(
                     {
                         "image_id": len(frames),
-                        "category_id": 1,
+                        "category_id": ids.setdefault(region.label, len(ids) + 1),
                         "segmentation": [region.outline],
                         "bbox": box,
                         "score": region.score,
                     }
                 )
-    write_json(folder / FRAMES, Coco(categories=[Category(1, label)], images=frames), indent=False)
+    categories = [Category(number, name) for name, number in ids.items()]
+    write_json(folder / FRAMES, Coco(categories=categories, images=frames), indent=False)
     write_json(folder / REGIONS, results, indent=False)
 
 
@@ -160,6 +176,8 @@ def _for_map(rank: int, spot: Spot, findings: Sequence[Finding]) -> MapSpot:
         "projected" if best.projected else "camera",
         len(spot.sightings),
         [findings[each.frame].file_name for each in spot.sightings],
+        findings[best.frame].regions[best.region].label,
+        float(f"{math.pi * best.radius**2:.3g}") if best.projected else None,
     )
 
 

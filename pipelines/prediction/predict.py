@@ -62,7 +62,8 @@ def predict(options: PredictOptions) -> Predicted:
         identity = digest(
             [found.settings, embedder.backbone.identity, options.keep_corrupt, options.rescale]
         )
-        scorer = Scorer(loaded, embedder, results, processes.once(lambda: identity))
+        threshold = options.threshold or found.settings.threshold
+        scorer = Scorer(loaded, embedder, results, processes.once(lambda: identity), threshold)
         session = PredictionSession(scorer, Journal(results, processes.rank), options)
         if options.watch:
             predicted = watch_folder(session, options.stop or threading.Event(), options.report)

@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 from msgspec.structs import replace
 
@@ -19,18 +21,18 @@ from cropscout.curation.images.load import (
     Pixels,
     fit_within,
     identify,
+    load_image,
     read_sampled_fingerprint,
 )
 from cropscout.curation.images.overlays import as_jpeg, crop_picture, heat_picture
 from cropscout.curation.labels.pairing import second_views
 from cropscout.curation.screening.quality import quality_of
 from cropscout.model.backbone.embedding import Tokens
-from cropscout.model.detector import score_of
 from cropscout.model.novelty import mean_token
-from cropscout.model.regions import regions_of
 from cropscout.pipelines.features.embedder import Embedder
 from cropscout.pipelines.features.load_run import Loaded
-from cropscout.pipelines.prediction.journal import HEAT, Finding, Region
+from cropscout.pipelines.features.regions import by_class
+from cropscout.pipelines.prediction.journal import BARE_HEAT, HEAT, Finding
 from cropscout.pipelines.prediction.out_folder import OutFolder
 
 HEAT_MAP_SIDE, CROPS = 1600, 6
@@ -76,12 +78,13 @@ def _stamp(folder: Path, second_folder: Path | None, name: str, partners: Sequen
 
 @dataclass(frozen=True)
 class Scorer:
-    """`identity` changes with the run and the options."""
+    """`identity` changes with the run and the options, but not with the threshold."""
 
     loaded: Loaded
     embedder: Embedder
     out: OutFolder
     identity: str
+    threshold: float
 
     def __call__(self, file: SourceFile, known: Mapping[str, Finding]) -> Finding:
         """A picture that is `known`, by key, is not scored again, whatever its name or tags."""
@@ -90,7 +93,10 @@ class Scorer:
             frame = self._frame(file)
             second = frame.second_view and frame.second_view.pixels_key
             key = digest([self.identity, frame.pixels_key, second, self.embedder.grid(frame)])
-            finding = known.get(key) or self._score(frame, key)
+            pixels = cache(partial(self.embedder.pixels, frame))
+            finding = (known.get(key) or self._score(frame, pixels(), key)).judged(self.threshold)
+            if not self.has_pictures(finding):
+                finding = replace(finding, heat_digest=self._draw(finding, frame, pixels()[0]))
             self._save_features(frame)
             if _stamp(views.folder, views.second_folder, file.path, file.partners) != file.stamp:
                 raise BadFileError("changed", "it was moved or changed while it was read")
@@ -101,10 +107,13 @@ class Scorer:
             frame.second_view.file_name = spelt_out(frame.second_view.file_name)
         return replace(finding, file_name=file.file_name, stamp=file.stamp, frame=frame)
 
-    def _score(self, frame: Frame, key: str) -> Finding:
-        """Its pictures are written first, so a frame in the journal always has them."""
-        embedder, novelty_detector = self.embedder, self.loaded.novelty_detector
-        pixels, novelty = embedder.pixels(frame), []
+    def has_pictures(self, finding: Finding) -> bool:
+        """Only an anomalous frame needs them."""
+        drawn = bool(finding.heat_digest) and self.out.picture(finding.key, HEAT).exists()
+        return drawn or not finding.anomalous
+
+    def _score(self, frame: Frame, pixels: Sequence[Pixels], key: str) -> Finding:
+        embedder, novelty_detector, novelty = self.embedder, self.loaded.novelty_detector, []
 
         def noting(tokens: Tokens) -> Tokens:
             novelty.append(
@@ -113,30 +122,32 @@ class Scorer:
             return tokens
 
         sections = map(noting, embedder.tokens(frame, embedder.whole(frame), pixels))
-        heat = self.loaded.detector.heat(embedder.sections(frame), sections)
-        score, threshold = score_of(heat), self.loaded.run.settings.threshold
-        regions = regions_of(heat, threshold, frame.size_wh) if score >= threshold else []
-        heat_digest = ""
-        if regions:
-            picture = heat_picture(pixels[0], heat, threshold, frame.size_wh, HEAT_MAP_SIDE)
-            heat_digest = _save(self.out.picture(key, HEAT), picture)
-        for index, region in enumerate(regions[:CROPS]):
-            _save(
-                self.out.picture(key, index), crop_picture(pixels[0], region.outline, frame.size_wh)
-            )
+        heat = self.loaded.detector.detect(pixels, sections)
+        size = fit_within((heat.cells.shape[1], heat.cells.shape[0]), HEAT_MAP_SIDE // 2)
+        grey = cv2.convertScaleAbs(cv2.resize(heat.cells, size), alpha=255)
+        _save(self.out.picture(key, BARE_HEAT), cv2.imencode(".jpg", grey)[1].tobytes())
         return Finding(
             "",
             "",
-            score=score,
-            anomalous=score >= threshold,
-            regions=[Region(*each) for each in regions],
+            score=heat.score,
+            regions=self.loaded.regions(heat, frame.size_wh),
             rescaling=round(embedder.sizing.rescaling(frame), 3),
             novelty=round(float(np.median(novelty)), 3),
             quality=quality_of(frame, embedder.views),
-            heat_digest=heat_digest,
             scorer=self.identity,
             key=key,
         )
+
+    def _draw(self, finding: Finding, frame: Frame, pixels: Pixels) -> str:
+        """Returns the heat map's digest. It is written last, to vouch for the crops."""
+        for index, region in enumerate(finding.regions[:CROPS]):
+            crop = crop_picture(pixels, region.outline, frame.size_wh)
+            _save(self.out.picture(finding.key, index), as_jpeg(crop))
+        bare = self.out.picture(finding.key, BARE_HEAT)
+        heat = np.divide(load_image(bare)[..., 0], 255, dtype=np.float32)
+        found = by_class(finding.regions, self.loaded.run.settings.classes)
+        picture = heat_picture(pixels, heat, found, frame.size_wh, HEAT_MAP_SIDE)
+        return _save(self.out.picture(finding.key, HEAT), as_jpeg(picture))
 
     def _save_features(self, frame: Frame) -> None:
         path = self.out.features(frame.pixels_key)
@@ -164,7 +175,7 @@ class Scorer:
         return views.registered(frame)
 
 
-def _save(path: Path, pixels: Pixels) -> str:
+def _save(path: Path, jpeg: bytes) -> str:
     with replacing(path, durable=False) as temporary:
-        temporary.write_bytes(jpeg := as_jpeg(pixels))
+        temporary.write_bytes(jpeg)
     return digest(jpeg)

@@ -13,12 +13,13 @@ from cropscout.curation.common.files import natural_order, write_json
 from cropscout.curation.common.text import count, some
 from cropscout.curation.labels.frame_names import distinct_names
 from cropscout.pipelines.options.model import PredictOptions
-from cropscout.pipelines.prediction.journal import HEAT, Finding, Journal
+from cropscout.pipelines.prediction.journal import BARE_HEAT, Finding, Journal
 from cropscout.pipelines.prediction.labelme_drafts import write_drafts
 from cropscout.pipelines.prediction.out_folder import OPTIONS, TABLE
 from cropscout.pipelines.prediction.outputs import Predicted, publish
 from cropscout.pipelines.prediction.remembered_options import REMEMBERED, folder_name, remembered
 from cropscout.pipelines.prediction.score_frame import Scorer, SourceFile, list_source_files
+from cropscout.pipelines.store.runs import Run
 
 
 class NothingScoredError(UserError):
@@ -39,16 +40,21 @@ class PredictionSession:
 
     def read_journal(self) -> None:
         """Also takes in what other processes have scored."""
-        self._all = self._journal.read()
+        scorer = self._scorer
+        self._all = [
+            each.judged(scorer.threshold) if each.scorer == scorer.identity else each
+            for each in self._journal.read()
+        ]
         current = [
             each
             for each in self._all
-            if each.scorer == self._scorer.identity
-            and (not each.regions or self._out.picture(each.key, HEAT).exists())
+            if each.scorer == scorer.identity and self._out.picture(each.key, BARE_HEAT).exists()
         ]
         self._known = {each.key: each for each in current}
         self.findings = {
-            (each.file_name, each.stamp): each for each in current if each.folder == self._folder
+            (each.file_name, each.stamp): each
+            for each in current
+            if each.folder == self._folder and scorer.has_pictures(each)
         }
 
     def files(self) -> list[SourceFile]:
@@ -97,7 +103,10 @@ class PredictionSession:
 
     def publish(self, here: Sequence[Finding], files: Sequence[SourceFile]) -> Predicted:
         run, out = self._scorer.loaded.run, self._out
-        findings, last = self.results(here), out.stored(OPTIONS, dict[str, Any])
+        run = Run(run.folder, replace(run.settings, threshold=self._scorer.threshold))
+        here = [_as_shown(each, run) for each in here]
+        findings = [_as_shown(each, run) for each in self.results(here)]
+        last = out.stored(OPTIONS, dict[str, Any])
         if (out.folder / TABLE).exists() and self._all and not any(each.frame for each in findings):
             reasons = some((f"{each.file_name}: {each.problem}" for each in findings), 3)
             raise NothingScoredError(
@@ -147,3 +156,13 @@ class PredictionSession:
                 f"These results replace those for {Path(before).name}. Its findings are kept: "
                 "predict that folder into the same --out to get them back."
             )
+
+
+def _as_shown(finding: Finding, run: Run) -> Finding:
+    """A normal frame shows nothing. Release 0.3.0 stored its regions without a label."""
+    if not finding.anomalous:
+        return replace(finding, regions=[], heat_digest="")
+    regions = [
+        replace(each, label=each.label or run.settings.classes[0]) for each in finding.regions
+    ]
+    return replace(finding, regions=regions)

@@ -1,6 +1,9 @@
-"""Figures from scored frames: by frame, or by token where nearly every frame is anomalous."""
+"""Figures from scored frames: of their outlines, and of their verdicts.
 
-from collections.abc import Sequence
+Verdicts count by frame, or by token where nearly every frame is anomalous.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
@@ -8,24 +11,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cropscout.curation.common.files import natural_order
-from cropscout.curation.common.groups import members_by
-from cropscout.model.detector import Heat, score_of
-from cropscout.model.metrics import Metrics, intervals, measure
+from cropscout.curation.common.groups import Indices, members_by
+from cropscout.model.metrics import Metrics, intervals, measure, middle_95, resampled
+from cropscout.model.pixel_metrics import (
+    Counts,
+    OutlineMetrics,
+    average_precision,
+    outline_metrics,
+    right_class,
+    total,
+)
 from cropscout.model.targets import ANOMALOUS, UNSCORED
 from cropscout.model.threshold import choose_threshold
-from cropscout.pipelines.dataset.examples import Example
+from cropscout.pipelines.reports.scored import ScoredExample
 
 MIN_GROUPS, RUNS = 5, 10  # with fewer groups, about this many runs of neighbours are resampled
-
-
-class ScoredExample(NamedTuple):
-    example: Example
-    heat: Heat
-    threshold: float = 0.5
-
-    @property
-    def score(self) -> float:
-        return score_of(self.heat)
 
 
 class Units(NamedTuple):
@@ -38,6 +38,22 @@ class Units(NamedTuple):
 
     def measure(self, among: NDArray[np.intp] | slice = slice(None)) -> Metrics:
         return measure(self.anomalous[among], self.scores[among], self.thresholds[among])
+
+
+@dataclass(frozen=True)
+class Outlines:
+    """Pixels of the frames that have shapes, or are normal. `intervals` are of `metrics`.
+
+    `confusion` is (drawn, outlined): normal ground first, and then the keys of `by_class`.
+    """
+
+    metrics: OutlineMetrics
+    intervals: dict[str, tuple[float, float] | None]
+    average_precision: float | None
+    right_class: float | None
+    by_class: dict[str, OutlineMetrics]
+    by_group: dict[str, OutlineMetrics]
+    confusion: list[list[int]]
 
 
 @dataclass(frozen=True)
@@ -56,6 +72,7 @@ class Assessment:
     trivial: dict[str, Metrics]
     by_group: dict[str, Metrics]
     by_label: dict[str, tuple[int, int]]
+    outlines: Outlines | None
 
     def as_stored(self) -> dict[str, Any]:
         content = asdict(self)
@@ -69,15 +86,15 @@ def units_of(
     anomalous, scores = [np.zeros(0, bool)], [np.zeros(0)]
     for each in outcomes:
         if by_token:
-            targets = each.example.targets((len(each.heat), len(each.heat[0])), label)
+            targets = each.example.targets((len(each.tokens), len(each.tokens[0])), label)
             counted = (targets != UNSCORED) & (not each.example.weakly_labelled)
             anomalous.append(targets[counted] == ANOMALOUS)
-            scores.append(each.heat[counted].astype(float))
+            scores.append(each.tokens[counted].astype(float))
         else:
             anomalous.append(np.array([each.example.anomalous]))
             scores.append(np.array([each.score]))
     owners = np.repeat(np.arange(len(outcomes)), list(map(len, scores[1:])))
-    thresholds = np.array([each.threshold for each in outcomes])[owners]
+    thresholds = np.array([each.cuts.threshold for each in outcomes])[owners]
     return Units(np.concatenate(anomalous), np.concatenate(scores), thresholds, owners)
 
 
@@ -113,6 +130,34 @@ def assess(outcomes: Sequence[ScoredExample], *, by_token: bool) -> Assessment:
         },
         {name: units.measure(units_in(groups[name])) for name in sorted(groups, key=natural_order)},
         _by_label(outcomes, by_token),
+        _outlines(outcomes, groups, blocks),
+    )
+
+
+def _outlines(
+    outcomes: Sequence[ScoredExample], groups: Mapping[str, Indices], blocks: Sequence[Indices]
+) -> Outlines | None:
+    if not any(each.example.anomalies for each in outcomes):
+        return None
+    histogram, confusion = total(each.counts for each in outcomes if each.counts)
+
+    def confusion_in(own: Indices) -> Counts:
+        parts = (counts.confusion for at in own if (counts := outcomes[at].counts))
+        return sum(parts, np.zeros_like(confusion))
+
+    as_one = [
+        np.add.reduceat(np.add.reduceat(confusion_in(own), [0, 1]), [0, 1], 1) for own in blocks
+    ]
+    drawn = list(map(outline_metrics, resampled(np.array(as_one)))) if len(blocks) > 1 else []
+    metrics = outline_metrics(confusion)
+    return Outlines(
+        metrics,
+        {name: middle_95([getattr(each, name) for each in drawn]) for name in asdict(metrics)},
+        average_precision(histogram),
+        right_class(confusion) if len(confusion) > 2 else None,
+        {name: outline_metrics(confusion, at) for at, name in enumerate(outcomes[0].classes, 1)},
+        {name: outline_metrics(confusion_in(own)) for name, own in groups.items()},
+        confusion.round().astype(int).tolist(),
     )
 
 

@@ -20,10 +20,10 @@ from cropscout.curation.common.files import replacing, write_json
 from cropscout.curation.common.parallel import Track
 from cropscout.curation.images.orientations import UPRIGHT, orientations_for
 from cropscout.curation.screening.suspects import OutOfFoldScores, heat_map_file, scores_file
-from cropscout.model.detector import Detector, score_of
+from cropscout.model.detector import Detector
 from cropscout.model.mvvt import MVVT, Architecture
 from cropscout.model.threshold import logits_of
-from cropscout.model.training.trainer import Recipe, fit
+from cropscout.model.training.trainer import fit, steps_for
 from cropscout.pipelines.dataset.examples import Example, examples_of, registered
 from cropscout.pipelines.dataset.screen import Screened, duplicate_keys, usable_frames
 from cropscout.pipelines.features.distributed import ProcessGroup
@@ -36,9 +36,7 @@ from cropscout.pipelines.store.workspace import Workspace
 from cropscout.pipelines.training.bank import Bank, CacheRequest
 
 FOLDS = 5
-# Without attention layers a step costs far less, and more steps gain more than layers do.
-FOLD_MODEL = Architecture(layers=0)
-MORE_STEPS = 2
+FOLD_MODEL = Architecture(layers=0)  # without attention, a step costs far less
 
 
 @dataclass(frozen=True)
@@ -66,16 +64,20 @@ def cross_check(
     examples = examples_of(
         workspace.coco, registered(workspace, views, frames, track), [""] * len(frames)
     )
-    cache = TokenCache(workspace.tokens_folder, settings.cache_gb * 1e9, backbone.width)
+    cache = TokenCache(workspace.tokens_folder, settings.cache_gb * 1e9, backbone)
     embedder = Embedder(backbone, Sizing(settings.scale, settings.resolutions), views, cache=cache)
     requests = [_request(example, run, embedder, cache) for example in examples]
     bank = Bank(requests, examples, embedder, settings.split.seed)
     bank.fill(ProcessGroup(), track)
-    banked = bank.frames
+    banked = {
+        each.frame.id: bank.training_frame(each, 1, list(each.anomalies), [])
+        for each in examples
+        if each.frame.id in bank.sections
+    }
 
     torch.manual_seed(settings.seed)
     detectors = [Detector(backbone, MVVT(backbone.width, FOLD_MODEL)) for _ in range(FOLDS)]
-    steps = MORE_STEPS * Recipe().steps_for(len(banked))
+    steps = steps_for(FOLD_MODEL, len(banked))
     jobs = [
         fit(detector.mvvt, others, [], steps, settings.seed, backbone.device)
         for fold, detector in enumerate(detectors)
@@ -90,11 +92,13 @@ def cross_check(
 
     def logit(example: Example) -> float:
         frame = example.frame
-        [heat] = embedder.heats(frame, bank.whole(example), [detectors[folds[frame.id]]])
-        shown = np.where(heat < 0.5, 0, 255 * heat).astype(np.uint8)  # the App leaves 0 clear
+        heat = embedder.heat(frame, detectors[folds[frame.id]], bank.whole(example))
+        shown = (255 * heat.tokens * (heat.tokens >= 0.5)).astype(
+            np.uint8
+        )  # the App leaves 0 clear
         with replacing(heat_map_file(workspace.cache_folder, frame), durable=False) as temporary:
             temporary.write_bytes(cv2.imencode(".png", shown)[1].tobytes())
-        return float(logits_of(score_of(heat)))
+        return float(logits_of(heat.score))
 
     results = track(embedder.each(logit, examples), "Checking labels", len(examples))
     scored = [

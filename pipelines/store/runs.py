@@ -16,14 +16,17 @@ from cropscout.pipelines.store import hints
 from cropscout.pipelines.store.settings import SplitSettings, format_of, read_versioned
 from cropscout.pipelines.store.workspace import Workspace
 
-RUN_FORMAT = OLDEST_RUN_FORMAT = 3
+RUN_FORMAT, OLDEST_RUN_FORMAT = 4, 3
 WEIGHTS, SETTINGS, METRICS = "model.safetensors", "settings.json", "metrics.json"
 FRAMES, REPORT = "frames.csv", "report.html"
 SIGNATURES, FEATURES = "signatures.json", "features.npz"  # of the frames that it trained on
 
 
 class RunSettings(Struct, kw_only=True):
-    """`scale` is null where a whole frame is one tile. `label` names the anomaly in drafts."""
+    """`scale` is null where a whole frame is one tile. `cautions` say how far to trust its results.
+
+    Format 3 has one `label` for its `classes`, no pixel view, and outlines at the threshold.
+    """
 
     format_version: int = RUN_FORMAT
     created: str
@@ -40,17 +43,26 @@ class RunSettings(Struct, kw_only=True):
     value_ranges: dict[str, tuple[float, float]]
     second_value_ranges: dict[str, tuple[float, float]]
     anomaly_labels: list[str]
-    label: str
     frame_size: tuple[int, int] | None
     choices: dict[str, Any]  # the options that were given, for evaluate --folds
     target_sensitivity: float
-    members: int
     steps: int
     seed: int
     cache_gb: float
     split: SplitSettings
+    classes: list[str] = []
+    label: str = ""
+    outline_cut: float = 0.0
+    pixel_view: dict[str, Any] | None = None
+    pixel_weight: float = 0.0
+    pixel_steps: int = 0
+    cautions: list[str] = []
     other_labels: list[str] = []  # of its data set, which marked no anomaly
     training_frames: Raw = Raw(b"null")  # screening's `Reference`, which takes OpenCV to load
+
+    def __post_init__(self) -> None:
+        self.classes = self.classes or [self.label or "anomaly"]
+        self.outline_cut = self.outline_cut or self.threshold
 
 
 @dataclass(frozen=True)

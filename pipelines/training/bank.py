@@ -3,17 +3,21 @@
 from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
+import shapely
 
+from cropscout.curation.coco import Polygons
 from cropscout.curation.common.errors import UserError
 from cropscout.curation.common.files import digest
 from cropscout.curation.common.parallel import Track
 from cropscout.curation.images.orientations import UPRIGHT, Orientation
-from cropscout.model.targets import ANOMALOUS, NORMAL, UNSCORED, Targets
+from cropscout.curation.labels.geometry import to_rings
+from cropscout.model.backbone.embedding import Tokens
+from cropscout.model.targets import ANOMALOUS, IGNORED, Shapes
 from cropscout.model.tiling import Box
-from cropscout.model.training.batches import Section, TrainingFrame
+from cropscout.model.training.batches import Section, TrainingFrame, sampled
 from cropscout.pipelines.dataset.examples import Example, readable
 from cropscout.pipelines.features.distributed import ProcessGroup
 from cropscout.pipelines.features.embedder import Embedder, OrientedSection
@@ -78,28 +82,33 @@ class Bank:
         deque(readable(done), maxlen=0)
         processes.wait()
 
-    @cached_property
-    def frames(self) -> dict[int, TrainingFrame]:
-        """Their tokens can be read once the bank is filled."""
-        return {
-            id: self._training_frame(self.requests[id], sections)
-            for id, sections in self.sections.items()
-        }
-
-    def _training_frame(
-        self, request: CacheRequest, sections: Sequence[OrientedSection]
+    def training_frame(
+        self, example: Example, copies: int, classes: Sequence[str], hidden: Polygons
     ) -> TrainingFrame:
-        example, orientations = request.example, defaultdict(list)
-        targets = example.targets(self._embedder.grid(example.frame))
-        for key, section in zip(
-            self._embedder.keys(example.frame, sections), sections, strict=True
-        ):
-            tokens = partial(self.cache.load, key, section.oriented_box())
-            own = oriented_targets(targets[section.box.slices()], section.orientation)
-            orientations[section.orientation].append(Section(tokens, own))
+        """Its tokens and pixels can be read once the bank is filled."""
+        frame, patch = example.frame, self._embedder.backbone.patch
+        rows, columns = self._embedder.grid(frame)
+        shapes = example.to_paint(classes, (columns * patch, rows * patch), hidden)
+        sections, orientations = self.sections[frame.id], defaultdict(list)
+        for key, section in zip(self._embedder.keys(frame, sections), sections, strict=True):
+            box, own = section.oriented_box(), oriented_shapes(shapes, section, patch)
+            paint = partial(own.painted, (box.columns * patch, box.rows * patch))
+            labels, grid = paint(), (box.rows, box.columns)
+            orientations[section.orientation].append(
+                Section(
+                    partial(self.cache.load, key, box),
+                    partial(self.cache.pixels, key, box),
+                    paint,
+                    own.token_targets(labels, grid),
+                    sampled(labels, grid),
+                )
+            )
         return TrainingFrame(
-            list(orientations.values()), request.weight, example.anomalous, example.weakly_labelled
+            list(orientations.values()), copies, example.anomalous, example.weakly_labelled
         )
+
+    def first_tokens(self, example: Example) -> Tokens:
+        return next(self._embedder.tokens(example.frame, self.sections[example.frame.id][:1]))
 
     def _choose(self, seed: int) -> dict[int, list[OrientedSection]]:
         """All the sections, or an even spread over classes and frames."""
@@ -130,9 +139,8 @@ class Bank:
         boxes = sorted(
             self._embedder.sections(frame), key=lambda box: digest([seed, frame.fingerprint, box])
         )
-        if (
-            example.weakly_labelled
-        ):  # its anomaly could be anywhere, even in a corner that a rotation loses
+        # Its anomaly could be anywhere, even in a corner that a rotation loses.
+        if example.weakly_labelled:
             lossless = dict.fromkeys(each._replace(degrees=0) for each in request.orientations)
             return [
                 [OrientedSection(box, orientation) for box in boxes] for orientation in lossless
@@ -148,14 +156,13 @@ class Bank:
         return [[section] for section in sections]
 
 
-def oriented_targets(targets: Targets, orientation: Orientation) -> Targets:
-    """Targets follow their pixels. What a free rotation fills the corners with is not scored."""
-    if not orientation.degrees:
-        return orientation.of_pixels(targets)
-    size_wh = targets.shape[1], targets.shape[0]
-    turned = np.full(orientation.of_size(size_wh)[::-1], UNSCORED, np.int8)
-    for value in (NORMAL, UNSCORED, ANOMALOUS):  # where two land on one token, the later stands
-        centres = np.argwhere(targets[1:-1, 1:-1] == value)[:, ::-1].astype(np.float64) + 1.5
-        places = np.floor(orientation.of_points(centres, size_wh)[:, ::-1]).astype(int)
-        turned[*places[((places >= 0) & (places < turned.shape)).all(axis=1)].T] = value
-    return turned
+def oriented_shapes(shapes: Shapes, section: OrientedSection, patch: int) -> Shapes:
+    """Shapes follow their pixels. What a free rotation fills the corners with is ignored."""
+    box, orientation = section
+    corner, size = np.array([box.left, box.top]) * patch, (box.columns * patch, box.rows * patch)
+    own = shapes.near(corner, corner + size).scaled(1, -corner)
+    if orientation.degrees:
+        inside = shapely.box(0, 0, *size)
+        around = to_rings(inside.buffer(max(size), join_style="mitre") - inside)
+        own = Shapes([*own.rings, *around], [*own.values, IGNORED])
+    return Shapes([orientation.of_points(ring, size) for ring in own.rings], own.values)

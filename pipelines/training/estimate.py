@@ -1,28 +1,34 @@
 """What a job will cost, from timing a little of it on this machine."""
 
+import copy
 import math
 import time
-from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from cropscout.model.backbone.embedding import Backbone, Tokens
 from cropscout.model.mvvt import MVVT
-from cropscout.model.tiling import TILE, Box
-from cropscout.model.training.batches import Section, TrainingFrame
-from cropscout.model.training.trainer import BATCH, CROP_SIDE, Recipe, fit
+from cropscout.model.tiling import TILE
+from cropscout.model.training.batches import Section, TrainingFrame, sampled
+from cropscout.model.training.pixel_trainer import budget_on, fit_pixel_view
+from cropscout.model.training.trainer import BATCH, CROP_SIDE, Step, fit
 from cropscout.pipelines.features.threads import in_workers, worker_count
 from cropscout.pipelines.options.model import MODEL_OPTIONS, FitOptions
-from cropscout.pipelines.training.plan import Plan
+from cropscout.pipelines.training.plan import Job, Plan
+from cropscout.pipelines.training.train_views import turns_for
 
-_STEPS = 3
+_ROUNDS = 2
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """What is about to be done. `unregistered` are frames whose two views did not match."""
+    """What is about to be done. `steps` are by view.
+
+    `partly_hidden` frames share ground with held-out ones. The two cameras of `unregistered` frames
+    did not match.
+    """
 
     device: str
     processes: int
@@ -30,9 +36,11 @@ class Estimate:
     frames: int
     frames_in_bank: int
     cache_gb: float
-    members: int
-    members_done: int
-    steps: int
+    models: int
+    views_done: int
+    steps: dict[str, int]
+    partly_hidden: int
+    classes: list[str]
     seconds: float
     unregistered: list[str]
     source_has_changed: bool
@@ -41,13 +49,7 @@ class Estimate:
 
 def estimate(plan: Plan, options: FitOptions) -> Estimate:
     dataset, embedder, bank = plan.dataset, plan.embedder, plan.bank
-    waiting = plan.untrained(plan.members)
-    work = [(plan.trials[id.trial].recipe, plan.members[id].steps) for id in waiting]
-    scored_tokens = sum(
-        len(models) * math.prod(embedder.grid(dataset.examples[index].frame))
-        for index, models in plan.scored_by.items()
-    )
-    seconds = _seconds(embedder.backbone, bank.lacking(), work, scored_tokens)
+    waiting = plan.untrained(plan.jobs)
     return Estimate(
         device=str(embedder.backbone.device),
         processes=plan.processes.size,
@@ -55,58 +57,77 @@ def estimate(plan: Plan, options: FitOptions) -> Estimate:
         frames=len(bank.requests),
         frames_in_bank=len(bank.sections),
         cache_gb=sum(map(bank.cache.size, bank.cache.reserved.values())) / 1e9,
-        members=len(plan.members),
-        members_done=len(plan.members) - len(waiting),
-        steps=plan.steps,
-        seconds=seconds / plan.processes.size,
+        models=len(plan.trials),
+        views_done=len(plan.jobs) - len(waiting),
+        steps={job.view: steps for job, steps in plan.jobs.items()},
+        partly_hidden=len(plan.trials[0].hidden),
+        classes=plan.classes,
+        seconds=_seconds(plan, waiting),
         unregistered=[each.frame.file_name for each in dataset.examples if each.frame.unregistered],
         source_has_changed=dataset.workspace.source_has_changed(),
         in_force=options.as_typed(MODEL_OPTIONS),
     )
 
 
-def _seconds(
-    backbone: Backbone,
-    lacking: Sequence[Box],
-    members: Sequence[tuple[Recipe, int]],
-    scored_tokens: int,
-) -> float:
-    """Seconds to embed these sections, train these members for their steps, and score."""
-    seconds, count = 0.0, worker_count(backbone.device)
-    if lacking:
+def _seconds(plan: Plan, waiting: Sequence[Job]) -> float:
+    """To embed what the cache lacks, train these views, and score."""
+    backbone, seconds = plan.embedder.backbone, 0.0
+    device, patch, processes = backbone.device, backbone.patch, plan.processes.size
+    if lacking := plan.bank.lacking():
         box = lacking[len(lacking) // 2]
-        pixels = np.zeros((box.rows * backbone.patch, box.columns * backbone.patch, 3), np.uint8)
+        pixels = np.zeros((box.rows * patch, box.columns * patch, 3), np.uint8)
         sections = sum(each.rows * each.columns for each in lacking) / (box.rows * box.columns)
-        seconds += sections * _seconds_each(lambda: backbone.embed([[pixels]]), count)
-    if members:
-        tokens = Tokens(
-            *(np.zeros((side, side, backbone.width), np.float16) for side in (TILE, TILE // 2))
-        )
-        frame = TrainingFrame(
-            [[Section(lambda: tokens, np.zeros((TILE, TILE), np.int8))]], 1, False
-        )
+        each = _seconds_each(lambda _: backbone.embed([[pixels]]), worker_count(device))
+        seconds += sections * each / processes
 
-        def train() -> None:
-            mvvt = MVVT(backbone.width, members[0][0].architecture).to(backbone.device.place)
-            deque(fit(mvvt, [frame], [], _STEPS, 0, backbone.device), maxlen=0)
+    frames = [_blank_frame(backbone)]
+    scored_tokens = sum(
+        len(trials) * math.prod(plan.embedder.grid(plan.dataset.examples[index].frame))
+        for index, trials in plan.scored_by.items()
+    )
 
+    def time_for(view: str, train: Callable[[], Iterator[Step]], tokens_a_step: float) -> float:
+        if not (own := [plan.jobs[job] for job in waiting if job.view == view]):
+            return 0
         # Scoring a token takes about a third as long as training on it.
-        steps = sum(steps for _, steps in members) + scored_tokens / (3 * BATCH * CROP_SIDE**2)
-        seconds += (
-            steps * _seconds_each(train, worker_count(backbone.device, len(members))) / _STEPS
+        steps = sum(own) / min(len(own), processes) + scored_tokens / 3 / tokens_a_step / processes
+        count = worker_count(device, len(own))
+        running = [train() for _ in range(count)]
+        return steps * _seconds_each(lambda at: next(running[at]), count)
+
+    def on_tokens() -> Iterator[Step]:
+        mvvt = MVVT(backbone.width, plan.trials[0].recipe.architecture).to(device.place)
+        return fit(mvvt, frames, [], _ROUNDS, 0, device)
+
+    seconds += time_for("tokens", on_tokens, BATCH * CROP_SIDE**2)
+    if view := plan.pixel_view:
+        budget, turns = budget_on(device), turns_for([])
+        seconds += time_for(
+            "pixels",
+            lambda: fit_pixel_view(copy.deepcopy(view), frames, turns, _ROUNDS, 0, device),
+            budget.batch * (budget.side / patch) ** 2,
         )
     return seconds
 
 
-def _seconds_each(work: Callable[[], object], count: int) -> float:
-    """With every worker busy, and after a first round that warms them."""
+def _blank_frame(backbone: Backbone) -> TrainingFrame:
+    shapes = ((side, side, backbone.width) for side in (TILE, TILE // 2))
+    tokens = Tokens(*(np.zeros(shape, np.float16) for shape in shapes))
+    pixels = np.zeros((TILE * backbone.patch, TILE * backbone.patch, 3), np.uint8)
+    labels, targets = pixels[..., 0].copy(), np.zeros((TILE, TILE), np.int8)
+    section = Section(
+        lambda: tokens, lambda: pixels, lambda: labels, targets, sampled(labels, (TILE, TILE))
+    )
+    return TrainingFrame([[section]], 1, False)
 
-    def timed(_: int) -> float:
+
+def _seconds_each(work: Callable[[int], object], count: int) -> float:
+    """`work` is given a worker's number. All are busy, and a first round warms them."""
+
+    def timed(worker: int) -> float:
         start = time.perf_counter()
-        work()
+        work(worker)
         return time.perf_counter() - start
 
-    times = [
-        each for _, each in in_workers(timed, range(2 * count), count) if isinstance(each, float)
-    ]
-    return min(times) / count
+    rounds = (in_workers(timed, range(count), count) for _ in range(_ROUNDS))
+    return min(each for own in rounds for _, each in own if isinstance(each, float)) / count

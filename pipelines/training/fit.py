@@ -8,7 +8,7 @@ from cropscout.pipelines.options.model import FitOptions
 from cropscout.pipelines.training.estimate import estimate
 from cropscout.pipelines.training.plan import Plan, plan_training
 from cropscout.pipelines.training.score import Fitted, score_trials
-from cropscout.pipelines.training.train_members import train_members
+from cropscout.pipelines.training.train_views import train_views
 from cropscout.pipelines.training.trials import Trial
 
 
@@ -18,5 +18,5 @@ def fit_trials(
     """The caller clears the plan's checkpoints once it has stored the results."""
     plan = plan_training(dataset, trials, options, processes)
     options.report(estimate(plan, options))
-    members = train_members(plan, options.track)
-    return plan, score_trials(plan, members, options.target_sensitivity, options.track)
+    learnt = train_views(plan, options.track)
+    return plan, score_trials(plan, learnt, options.target_sensitivity, options.track)

@@ -2,101 +2,150 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from cropscout.curation.common.errors import UserError
 from cropscout.curation.common.files import digest
+from cropscout.curation.common.groups import Mask
 from cropscout.curation.images.orientations import UPRIGHT, orientations_for
 from cropscout.model.backbone.embedding import PATCHES
+from cropscout.model.pixel_view import PixelArchitecture, PixelView
+from cropscout.model.targets import output_count
+from cropscout.model.tiling import choose_stride
+from cropscout.model.training.pixel_trainer import budget_on
+from cropscout.model.training.trainer import steps_for
+from cropscout.pipelines.dataset.examples import labels_of
 from cropscout.pipelines.dataset.split_dataset import SplitDataset
 from cropscout.pipelines.features.distributed import ProcessGroup
 from cropscout.pipelines.features.embedder import Embedder, Sizing
-from cropscout.pipelines.features.load_backbone import open_device, pretrained_backbone
+from cropscout.pipelines.features.load_backbone import (
+    open_device,
+    pretrained_backbone,
+    pretrained_pixel_view,
+)
 from cropscout.pipelines.features.token_cache import TokenCache
 from cropscout.pipelines.options.model import FitOptions
 from cropscout.pipelines.training.bank import Bank, CacheRequest
 from cropscout.pipelines.training.checkpoints import Checkpoints
-from cropscout.pipelines.training.trials import Member, Trial, can_learn, plan_members
+from cropscout.pipelines.training.trials import Recipe, Trial, can_learn
 
 SMALL_BANK = 150_000  # tokens. Below it, each frame is embedded in more orientations
-AVERAGE = -1
+CELLS = 2  # along a token's side, which it tells apart
 
 
-class ModelId(NamedTuple):
-    """A trial's member, or the `AVERAGE` of its members."""
+class Job(NamedTuple):
+    """One view of one trial, to train."""
 
     trial: int
-    member: int
+    view: Literal["tokens", "pixels"]
 
     @property
     def checkpoint(self) -> str:
-        return f"member-{self.trial}-{self.member}"
+        return f"{self.view}-{self.trial}"
 
 
 @dataclass(frozen=True)
 class Plan:
-    """`scored_by` has the models that score each frame, by its index in the data set."""
+    """`jobs` have their steps, and `scored_by` has the trials that score each frame, by its index.
+
+    `pixel_view` is the pre-trained one that each trial's starts from.
+    """
 
     dataset: SplitDataset
     trials: Sequence[Trial]
-    members: dict[ModelId, Member]
-    scored_by: dict[int, list[ModelId]]
+    classes: list[str]
+    jobs: dict[Job, int]
+    pixel_view: PixelView | None
+    scored_by: dict[int, list[int]]
     embedder: Embedder
     bank: Bank
     checkpoints: Checkpoints
     processes: ProcessGroup
 
-    @property
-    def steps(self) -> int:
-        return max(member.steps for member in self.members.values())
-
-    def members_of(self, trial: int) -> list[ModelId]:
-        return [id for id in self.members if id.trial == trial]
-
-    def untrained(self, among: Iterable[ModelId]) -> list[ModelId]:
-        return [id for id in among if not self.checkpoints.get(id.checkpoint)]
+    def untrained(self, among: Iterable[Job]) -> list[Job]:
+        return [job for job in among if not self.checkpoints.get(job.checkpoint)]
 
 
 def plan_training(
     dataset: SplitDataset, trials: Sequence[Trial], options: FitOptions, processes: ProcessGroup
 ) -> Plan:
     """All trials share one pass of the backbone. The caller has the sole use of the cache."""
-    embedder = _embedder(dataset, trials, options)
-    members = {
-        ModelId(number, index): member
-        for number, trial in enumerate(trials)
-        for index, member in enumerate(plan_members(dataset, trial))
-    }
-    masks = {id: member.calibrating for id, member in members.items()}
-    masks |= {ModelId(number, AVERAGE): trial.test for number, trial in enumerate(trials)}
-    scored_by = defaultdict[int, list[ModelId]](list)
-    for id, mask in masks.items():
-        for index in np.flatnonzero(mask).tolist():
-            scored_by[index].append(id)
+    trained = np.any([trial.copies for trial in trials], axis=0)
+    embedder = _embedder(dataset, trained, options)
+    classes = labels_of(dataset.among(trained))
+    trials = [replace(each, recipe=_for_labels(each.recipe, classes)) for each in trials]
+    scored_by = defaultdict[int, list[int]](list)
+    for number, trial in enumerate(trials):
+        for index in np.flatnonzero(trial.held | trial.test).tolist():
+            scored_by[index].append(number)
 
-    requests = _cache_requests(dataset, trials, members.values(), embedder)
+    requests = _cache_requests(dataset, trials, trained, embedder)
     bank = Bank(requests, [dataset.examples[at] for at in scored_by], embedder, dataset.split.seed)
     banked = np.array([each.frame.id in bank.sections for each in dataset.examples])
-    if not all(can_learn(dataset, banked & (each.copies > 0)) for each in members.values()):
+    if not all(can_learn(dataset, banked & (each.copies > 0)) for each in trials):
         raise UserError("The token cache has room for too few frames. Raise --cache-gb.")
+
+    pixel_view = None
+    if any(each.recipe.pixel_network for each in trials):
+        stride = choose_stride(dataset.shape_sides(trained), embedder.sizing.scale or 1)
+        architecture = PixelArchitecture(options.pixel_network, output_count(len(classes)), stride)
+        pixel_view = pretrained_pixel_view(architecture, options.pixel_weights)
+    jobs = dict(_jobs(dataset, trials, embedder, pixel_view))
 
     recipes = [
         [asdict(each.recipe), each.seed, [float(value.sum()) for value in each.start.values()]]
         for each in trials
     ]
-    sides = [[each.copies.tolist(), each.held.tolist()] for each in members.values()]
+    sides = [[each.copies.tolist(), each.held.tolist(), each.hidden] for each in trials]
     labels = [dataset.split.built_from, sorted(bank.cache.reserved), scored_by]
-    identity = digest([version("cropscout"), recipes, sides, labels])
+    pixels = pixel_view and [float(each.detach().sum()) for each in pixel_view.encoder.parameters()]
+    identity = digest([version("cropscout"), recipes, sides, labels, pixels, list(jobs.values())])
     checkpoints = Checkpoints(dataset.workspace.cache_folder / "training" / identity)
-    return Plan(dataset, trials, members, scored_by, embedder, bank, checkpoints, processes)
+    return Plan(
+        dataset,
+        trials,
+        classes,
+        jobs,
+        pixel_view,
+        scored_by,
+        embedder,
+        bank,
+        checkpoints,
+        processes,
+    )
 
 
-def _embedder(dataset: SplitDataset, trials: Sequence[Trial], options: FitOptions) -> Embedder:
+def _for_labels(recipe: Recipe, classes: Sequence[str]) -> Recipe:
+    """Outlines and classes are learnt from shapes."""
+    if not classes or recipe.architecture.class_token:
+        return replace(recipe, pixel_network=None)
+    outputs = output_count(len(classes))
+    return replace(recipe, architecture=replace(recipe.architecture, outputs=outputs, cells=CELLS))
+
+
+def _jobs(
+    dataset: SplitDataset, trials: Sequence[Trial], embedder: Embedder, view: PixelView | None
+) -> Iterator[tuple[Job, int]]:
+    backbone = embedder.backbone
+    for number, trial in enumerate(trials):
+        recipe, examples = trial.recipe, dataset.among(trial.copies > 0)
+        steps = steps_for(recipe.architecture, int(trial.copies.sum()))
+        yield Job(number, "tokens"), recipe.steps or steps
+        if view and recipe.pixel_network:
+            tokens = sum(math.prod(embedder.grid(each.frame)) for each in examples)
+            pixels = tokens * backbone.patch**2
+            yield (
+                Job(number, "pixels"),
+                recipe.steps or budget_on(backbone.device).steps_for(pixels),
+            )
+
+
+def _embedder(dataset: SplitDataset, train: Mask, options: FitOptions) -> Embedder:
     paper = options.preset == "paper"
     if paper and dataset.split.by_token:
         raise UserError(
@@ -106,21 +155,19 @@ def _embedder(dataset: SplitDataset, trials: Sequence[Trial], options: FitOption
     backbone = pretrained_backbone(
         PATCHES if paper else options.trunk, device, options.trunk_weights
     )
-    train = np.any([trial.copies for trial in trials], axis=0)
     sizing = Sizing(None) if paper else dataset.sizing(train, backbone.patch, options.scale)
-    cache = TokenCache(dataset.workspace.tokens_folder, options.cache_gb * 1e9, backbone.width)
+    cache = TokenCache(dataset.workspace.tokens_folder, options.cache_gb * 1e9, backbone)
     # Screening has been strict already, and a person may have kept a damaged frame.
     return Embedder(backbone, sizing, dataset.views, strict=False, cache=cache)
 
 
 def _cache_requests(
-    dataset: SplitDataset, trials: Sequence[Trial], members: Iterable[Member], embedder: Embedder
+    dataset: SplitDataset, trials: Sequence[Trial], in_train: Mask, embedder: Embedder
 ) -> list[CacheRequest]:
-    """One set of orientations serves every trial. Val is left upright."""
+    """One set of orientations serves every trial. A frame that is only held out is left upright."""
     split = dataset.split
     copies = np.median([trial.copies for trial in trials], axis=0).round().astype(int)
-    in_train = np.any([trial.copies for trial in trials], axis=0)
-    used = np.any([each.held | (each.copies > 0) for each in members], axis=0)
+    used = in_train | np.any([trial.held for trial in trials], axis=0)
     tokens = sum(math.prod(embedder.grid(each.frame)) for each in dataset.among(in_train))
     fewest = 8 if embedder.backbone.config.name == PATCHES else max(1, SMALL_BANK // tokens)
     requests = []

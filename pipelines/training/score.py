@@ -1,74 +1,83 @@
-"""The last step of any training: held-out frames set the threshold, and test is scored."""
+"""The last step of any training: held-out frames calibrate the detector, and test is scored."""
 
-from collections import defaultdict, deque
-from collections.abc import Mapping
+from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
-import numpy as np
-
+from cropscout.curation.common.groups import Mask
 from cropscout.curation.common.parallel import Track
-from cropscout.model.detector import Detector
-from cropscout.model.training.trainer import Step, average
-from cropscout.pipelines.dataset.examples import Example, readable
-from cropscout.pipelines.reports.assessment import ScoredExample, threshold_for
-from cropscout.pipelines.training.plan import AVERAGE, ModelId, Plan
-from cropscout.pipelines.training.train_members import TrainedMember
+from cropscout.model.detector import Detector, Heat
+from cropscout.model.training.trainer import Step
+from cropscout.pipelines.dataset.examples import Example, labels_of, readable
+from cropscout.pipelines.reports.assessment import threshold_for
+from cropscout.pipelines.reports.scored import Cuts, ScoredExample, score_example
+from cropscout.pipelines.training.calibrate import Logits, choose_outline_cut, choose_pixel_weight
+from cropscout.pipelines.training.plan import Plan
+from cropscout.pipelines.training.train_views import Learnt
 
 
 @dataclass(frozen=True)
 class Fitted:
-    """`held_out` were scored by members, and `test` by their average. `curves` are by member."""
+    """The detector that scored `held_out` and `test` is the one that is kept."""
 
     detector: Detector
-    threshold: float
-    curves: list[list[Step]]
+    cuts: Cuts
+    curves: dict[str, list[Step]]
     held_out: list[ScoredExample]
     test: list[ScoredExample]
 
 
 def score_trials(
-    plan: Plan, members: Mapping[ModelId, TrainedMember], target_sensitivity: float, track: Track
+    plan: Plan, learnt: Sequence[Learnt], target_sensitivity: float, track: Track
 ) -> list[Fitted]:
-    models = {id: member.mvvt for id, member in members.items()}
-    for trial in range(len(plan.trials)):
-        models[ModelId(trial, AVERAGE)] = average([models[id] for id in plan.members_of(trial)])
-    detectors = {id: Detector(plan.embedder.backbone, mvvt) for id, mvvt in models.items()}
-    scored, fitted = _score_frames(plan, detectors, track), []
-    for trial in range(len(plan.trials)):
-        own, averaged = plan.members_of(trial), ModelId(trial, AVERAGE)
-        held_out = [each for id in own for each in scored[id]]
-        threshold = threshold_for(
-            held_out, target_sensitivity, by_token=plan.dataset.split.by_token
-        )
-        held_out, test = (
-            [each._replace(threshold=threshold) for each in some]
-            for some in (held_out, scored[averaged])
-        )
-        curves = [members[id].curve for id in own]
-        fitted.append(Fitted(detectors[averaged], threshold, curves, held_out, test))
+    _store_logits(plan, [each.detector for each in learnt], track)
+    fitted = [_fitted(plan, at, each, target_sensitivity) for at, each in enumerate(learnt)]
+    plan.processes.wait()
     return fitted
 
 
-def _score_frames(
-    plan: Plan, detectors: Mapping[ModelId, Detector], track: Track
-) -> dict[ModelId, list[ScoredExample]]:
-    """Each frame is embedded at most once, for all the models that score it."""
-    examples = [plan.dataset.examples[index] for index in sorted(plan.scored_by)]
-    models = {plan.dataset.examples[at].frame.id: ids for at, ids in plan.scored_by.items()}
+def _fitted(plan: Plan, number: int, learnt: Learnt, target_sensitivity: float) -> Fitted:
+    dataset, trial, detector = plan.dataset, plan.trials[number], learnt.detector
+    classes = list(dict.fromkeys([*plan.classes, *labels_of(dataset.examples)]))
+
+    def logits(example: Example) -> Logits:
+        return list(plan.checkpoints.get(_name(example, number)).values())
+
+    def heat(example: Example) -> Heat:
+        return detector.heat(logits(example))
+
+    def scored(mask: Mask, cuts: Cuts) -> list[ScoredExample]:
+        def work(example: Example) -> ScoredExample:
+            return score_example(example, partial(heat, example), cuts, classes)
+
+        return [each for _, each in readable(plan.embedder.each(work, dataset.among(mask)))]
+
+    detector.pixel_weight = choose_pixel_weight(detector, dataset.among(trial.held), logits)
+    held = scored(trial.held, Cuts(0.5, 0.5))
+    threshold = threshold_for(held, target_sensitivity, by_token=dataset.split.by_token)
+    draws_outlines = detector.mvvt.architecture.cells > 1
+    cuts = Cuts(threshold, choose_outline_cut(held, threshold) if draws_outlines else threshold)
+    return Fitted(detector, cuts, learnt.curves, scored(trial.held, cuts), scored(trial.test, cuts))
+
+
+def _store_logits(plan: Plan, detectors: Sequence[Detector], track: Track) -> None:
+    """Each frame is embedded at most once, for all the trials that score it."""
+    trials = {plan.dataset.examples[at].frame.id: own for at, own in plan.scored_by.items()}
 
     def score(example: Example) -> None:
-        if not plan.checkpoints.get(name := f"frame-{example.frame.id}"):
-            own = [detectors[id] for id in models[example.frame.id]]
-            heats = plan.embedder.heats(example.frame, plan.bank.whole(example), own)
-            plan.checkpoints.put(name, {"heats": np.stack(heats)})
+        own = trials[example.frame.id]
+        if lacking := [at for at in own if not plan.checkpoints.get(_name(example, at))]:
+            sections, scoring = plan.bank.whole(example), [detectors[at] for at in lacking]
+            found = plan.embedder.logits(example.frame, sections, scoring)
+            for trial, views in zip(lacking, found, strict=True):
+                arrays = {str(at): view for at, view in enumerate(views)}
+                plan.checkpoints.put(_name(example, trial), arrays)
 
-    own = plan.processes.share(examples)
+    own = plan.processes.share([plan.dataset.examples[at] for at in sorted(plan.scored_by)])
     deque(readable(track(plan.embedder.each(score, own), "Scoring frames", len(own))), maxlen=0)
     plan.processes.wait()
-    scored = defaultdict(list)
-    for example in examples:
-        heats = plan.checkpoints.get(f"frame-{example.frame.id}")["heats"]
-        for id, heat in zip(models[example.frame.id], heats, strict=True):
-            scored[id].append(ScoredExample(example, heat))
-    plan.processes.wait()
-    return scored
+
+
+def _name(example: Example, trial: int) -> str:
+    return f"frame-{example.frame.id}-{trial}"

@@ -1,53 +1,60 @@
-"""A trial is one detector to fit and test. This decides which frames each of its members sees."""
+"""A trial is one detector to fit and test. This decides which frames and ground it may see."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 from torch import Tensor
 
+from cropscout.curation.coco import Polygons
 from cropscout.curation.common.errors import UserError
-from cropscout.curation.common.files import digest
 from cropscout.curation.common.groups import Indices, Mask
 from cropscout.curation.splits.folds import CUT_METHODS
 from cropscout.model.backbone.embedding import PATCHES, Backbone, BackboneConfig
-from cropscout.model.mvvt import MVVT, PAPER
-from cropscout.model.training.trainer import Recipe
+from cropscout.model.mvvt import MVVT, PAPER, Architecture
+from cropscout.model.training.losses import Loss
 from cropscout.pipelines.dataset.split_dataset import SplitDataset
 from cropscout.pipelines.features.load_backbone import open_device
 from cropscout.pipelines.features.load_run import read_weights
 from cropscout.pipelines.options.model import ModelOptions
 
-MIN_SHARE = 0.4  # of the frames; a member that trains on fewer would weaken the average
-CALIBRATION_FRAMES = 150  # of each class
+MANY_GROUPS = 8  # with fewer, one says too little about the next, and is too much to do without
+HELD_ONE_IN = 5
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Without a `pixel_network`, the tokens are the only view. `steps` are for each view."""
+
+    architecture: Architecture = Architecture()  # noqa: RUF009 (it is frozen)
+    pixel_network: str | None = None
+    loss: Loss = "eq14"
+    steps: int | None = None
 
 
 @dataclass(frozen=True)
 class Trial:
-    """`copies` is 0 for a frame that is not in train. `start` are weights to begin from."""
+    """It trains on `copies`, but for the `hidden` ground, and is calibrated on `held`.
+
+    `start` are weights for the MVVT to begin from.
+    """
 
     recipe: Recipe
     copies: Indices
-    val: Mask
+    held: Mask
     test: Mask
     seed: int
     start: dict[str, Tensor] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Member:
-    """It trains on `copies`, is stopped by `held`, and scores `calibrating` for the threshold."""
-
-    copies: Indices
-    held: Mask
-    calibrating: Mask
-    steps: int
+    hidden: dict[int, Polygons] = field(default_factory=dict)
 
 
 def recipe_for(options: ModelOptions) -> Recipe:
-    if options.preset == "paper":
-        return Recipe(PAPER, members=1, steps=options.steps)
-    return Recipe(steps=options.steps)
+    return Recipe(
+        PAPER if options.preset == "paper" else Architecture(),
+        options.pixel_network if options.preset == "default" else None,
+        steps=options.steps,
+    )
 
 
 def start_weights(options: ModelOptions) -> dict[str, Tensor]:
@@ -68,45 +75,49 @@ def start_weights(options: ModelOptions) -> dict[str, Tensor]:
     return {name: stored[name] for name in wanted}
 
 
-def plan_members(dataset: SplitDataset, trial: Trial) -> list[Member]:
-    """The first member holds out val. Each other holds out groups of train, and trains on val."""
-    grouped, train = dataset.grouped, trial.copies > 0
-    pool = train | grouped.apart_from(trial.test, trial.val)
-    copies = np.where(train, trial.copies, pool)
-    sides = [(train, trial.val)] if trial.val.any() else []
-    sides += [(grouped.apart_from(held, pool), held) for held in _held_sets(dataset, trial)]
-    sides = [side for side in sides if can_learn(dataset, side[0])]
-    if not sides:
-        raise UserError(
-            "Too few frames are left to train on and to choose a threshold: that takes anomalous "
-            "and normal ground in at least two separate places. Label more flights."
-        )
-    large = [
-        side for side in sides if side[1] is trial.val or side[0].sum() >= MIN_SHARE * pool.sum()
-    ]
-    sides = large or sides
+def plan_trial(
+    dataset: SplitDataset,
+    options: ModelOptions,
+    copies: Indices,
+    val: Mask,
+    test: Mask,
+    spare: Mask,
+    seed: int,
+) -> Trial:
+    """`copies` are train's. Of `spare` frames, and of val, it learns all that it safely can."""
+    grouped, train, recipe = dataset.grouped, copies > 0, recipe_for(options)
+    pool = train | grouped.apart_from(test, val)
+    for held in _held_out_choices(dataset, pool, val, seed):
+        whole = train if held is val else grouped.apart_from(held, pool)
+        whole = whole | grouped.apart_from(held | test, spare & ~pool)
+        hidden = {}
+        if not recipe.architecture.class_token:
+            # A flag does not say whether its anomaly lies on the hidden ground.
+            drawn = np.array([not each.weakly_labelled for each in dataset.examples])
+            hidden = grouped.shared_ground(held | test, (train | val | spare) & drawn & ~whole)
+        used = whole | np.isin(np.arange(len(whole)), list(hidden))
+        if can_learn(dataset, used) and dataset.anomalous[held].any():
+            own = np.where(train, copies, 1) * used
+            return Trial(recipe, own, held, test, seed, start_weights(options), hidden)
+    raise UserError(
+        "Too few frames are left to train on and to choose a threshold: that takes anomalous "
+        "and normal ground in at least two separate places. Label more flights."
+    )
 
-    calibrating, held_by_any = trial.val.copy(), np.any([held for _, held in sides], axis=0)
-    for anomalous in (False, True):
-        own = np.flatnonzero(held_by_any & (dataset.anomalous == anomalous)).tolist()
-        own.sort(key=lambda index: digest(dataset.examples[index].frame.fingerprint))
-        calibrating[own[:CALIBRATION_FRAMES]] = True
-    steps = trial.recipe.steps_for(int(copies.sum()))
-    return [Member(copies * training, held, held & calibrating, steps) for training, held in sides]
 
-
-def _held_sets(dataset: SplitDataset, trial: Trial) -> list[Mask]:
-    grouped, train, has_val = dataset.grouped, trial.copies > 0, bool(trial.val.any())
-    wanted, groups = trial.recipe.members - has_val, len(grouped.members(train))
-    if not wanted:
-        return []
-    # Whole groups say more about a new flight, so they are cut only where they must be.
-    cutting = grouped.method in CUT_METHODS or groups + has_val < 2
-    # A lone member holds out no more than one of many would.
-    most = max(wanted, Recipe().members - has_val)
-    count = min(most, len(grouped.pieces(train, most)) if cutting else groups)
-    numbers = grouped.folds(train, count, trial.seed).numbers
-    return [numbers == number for number in range(count) if (numbers == number).any()][:wanted]
+def _held_out_choices(dataset: SplitDataset, pool: Mask, val: Mask, seed: int) -> Iterator[Mask]:
+    """The best first: val, or with few groups, a fifth of the frames from across them."""
+    grouped = dataset.grouped
+    groups = len(grouped.members(pool))
+    few = groups < MANY_GROUPS and grouped.method not in CUT_METHODS
+    if val.any() and not few:
+        yield val
+    pieces = len(grouped.pieces(pool, HELD_ONE_IN * (groups if few else 1)))
+    if pieces > groups or not val.any():
+        count = min(pieces, HELD_ONE_IN)
+        numbers = grouped.folds(pool, count, seed, pieces).numbers
+        yield from (numbers == number for number in range(count))
+    yield val
 
 
 def can_learn(dataset: SplitDataset, training: Mask) -> bool:

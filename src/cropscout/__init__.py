@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from cropscout.pipelines.ingest.import_labels import import_coco as import_coco
     from cropscout.pipelines.ingest.import_labels import import_labelme as import_labelme
     from cropscout.pipelines.ingest.label import label as label
+    from cropscout.pipelines.load import load as load
     from cropscout.pipelines.paper.pretrain import pretrain as pretrain
     from cropscout.pipelines.paper.study import study as study
     from cropscout.pipelines.prediction.predict import predict as predict
@@ -42,6 +43,7 @@ _MODULES = {
     "import_coco": "pipelines.ingest.import_labels",
     "import_labelme": "pipelines.ingest.import_labels",
     "label": "pipelines.ingest.label",
+    "load": "pipelines.load",
     "predict": "pipelines.prediction.predict",
     "pretrain": "pipelines.paper.pretrain",
     "review_outliers": "pipelines.review.review_outliers",

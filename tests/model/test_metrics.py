@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import special
+from scipy import special, stats
 from sklearn import metrics as sklearn
 
 from cropscout.model.metrics import curves, intervals, measure
@@ -65,3 +65,11 @@ def test_the_roc_curve_has_the_aurocs_area():
     alarms, found = curves(truth, scores).roc.T
     area = sklearn.roc_auc_score(truth, scores)
     assert np.trapezoid(found, alarms) == pytest.approx(area, abs=0.002)
+
+
+def test_four_of_four_is_not_certain():
+    truth = np.arange(12) < 4
+    bounds = intervals(truth, truth * 1.0, np.full(12, 0.5), np.split(np.arange(12), 12))
+    wilson = stats.binomtest(4, 4).proportion_ci(method="wilson")
+    assert bounds["sensitivity"] == pytest.approx(wilson, abs=1e-3)
+    assert all(low < 0.8 and high == 1 for low, high in bounds.values())

@@ -3,14 +3,11 @@ from dataclasses import replace
 import pytest
 import torch
 
-from cropscout.model.backbone.embedding import PATCHES, Backbone, BackboneConfig
-from cropscout.model.detector import Detector, score_of
 from cropscout.model.device import Device, fastest_on
 from cropscout.model.mvvt import MVVT, PAPER, Architecture, Logits
-from cropscout.model.regions import regions_of
-from cropscout.model.targets import ANOMALOUS, UNSCORED
-from cropscout.model.tiling import SECTION, cut
-from cropscout.model.training.losses import model_loss
+from cropscout.model.targets import ANOMALOUS, IGNORED, UNSCORED
+from cropscout.model.training.batches import Batch
+from cropscout.model.training.losses import model_loss, pixel_loss
 
 TINY, CPU = Architecture(layers=2, width=16, heads=2), Device("cpu")
 
@@ -32,7 +29,7 @@ def test_one_head_reads_the_summed_views_and_each_view():
     fine, coarse = torch.randn(3, 6, 10, 8), torch.randn(3, 3, 5, 8)
     (first, second), head = mvvt.features(fine, coarse)[0], torch.nn.Sequential(*mvvt.head)
     expected = torch.stack([head(first + second), head(first), head(second)])
-    torch.testing.assert_close(mvvt(fine, coarse).tokens, expected)
+    torch.testing.assert_close(mvvt(fine, coarse).cells, expected.movedim(-1, 2))
 
 
 def test_a_coarse_token_lands_on_its_own_ground():
@@ -44,13 +41,14 @@ def test_a_coarse_token_lands_on_its_own_ground():
 
 
 def test_equation_14_is_a_sum_over_views_and_unscored_tokens_are_not_in_it():
-    logits, targets = torch.randn(3, 2, 4, 4, 1, requires_grad=True), torch.zeros(2, 4, 4)
+    logits, targets = torch.randn(3, 2, 4, 4, requires_grad=True), torch.zeros(2, 4, 4)
     targets[0, 0], targets[:, 3] = ANOMALOUS, UNSCORED
     with torch.no_grad():
         logits[:, :, 3] = 9  # the highest, so that pooling would pick them
 
     def loss(readings, kind):
-        return model_loss(Logits(readings, None), targets, torch.tensor([True, False]), kind)
+        batch = Batch(None, None, targets, None, torch.tensor([True, False]))
+        return model_loss(Logits(readings[:, :, None], None), batch, kind)
 
     whole = loss(logits, "eq14")
     torch.testing.assert_close(whole, sum(loss(each[None], "cross-entropy") for each in logits))
@@ -59,17 +57,13 @@ def test_equation_14_is_a_sum_over_views_and_unscored_tokens_are_not_in_it():
     assert (logits.grad[:, :, 3] == 0).all()
 
 
-def test_an_anomaly_across_a_border_is_one_region_with_the_same_score():
-    detector, found = Detector(Backbone(BackboneConfig(PATCHES), CPU), MVVT(8, TINY)), []
-    for left in (10, 47):
-        logits = torch.full((16, 96), -4.0)
-        logits[6:8, left : left + 2] = 9
-        boxes = cut(16, 96, SECTION)
-        heat = detector.joined(boxes, [logits[box.slices()] for box in boxes]).numpy()
-        [region] = regions_of(heat, score_of(heat), (960, 160))
-        assert region.centre == pytest.approx((10 * left + 10, 70), abs=0.2)
-        found.append(region.score)
-    assert found[0] == found[1]
+def test_the_pixel_loss_pulls_each_cell_to_its_label_and_ignores_hidden_ground():
+    labels = torch.zeros(1, 8, 8, dtype=torch.uint8)
+    labels[0, :2], labels[0, 2:4], labels[0, 6:] = 1, 2, IGNORED
+    logits = torch.zeros(1, 3, 4, 4, requires_grad=True)
+    pixel_loss(logits, labels).backward()
+    anomaly, first, second = logits.grad[0].sign()[:, :, 0].tolist()
+    assert anomaly == [-1, -1, 1, 0] and first == [-1, 1, 0, 0] and second == [1, -1, 0, 0]
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,6 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cropscout.model.targets import ANOMALOUS, NORMAL, UNSCORED, token_targets
 from cropscout.model.tiling import SECTION, TILE, choose_scale, cut, stitch, token_grid
 
 
@@ -40,16 +39,3 @@ def test_stitching_undoes_cutting(rows, columns, most):
 )
 def test_the_scale_follows_the_small_shapes(shapes, frame, scale):
     assert choose_scale(shapes, [frame], patch=14) == scale
-
-
-def test_targets_mark_covered_grazed_and_ignored_tokens():
-    weed, ignored = [10, 0, 31, 0, 31, 10, 10, 10], [0, 20, 10, 20, 10, 30, 0, 30]
-    targets = token_targets([weed], [ignored], (60, 40), (4, 6))
-    assert targets[0].tolist()[1:] == [ANOMALOUS, ANOMALOUS, UNSCORED, NORMAL, NORMAL]
-    assert targets[2, 0] == UNSCORED
-    assert (targets[2:, 2:] == NORMAL).all()
-
-
-def test_a_shape_far_smaller_than_a_token_still_marks_one():
-    targets = token_targets([[500, 300, 503, 300, 503, 303]], [], (1600, 1600), (16, 16))
-    assert (3, 5) in map(tuple, np.argwhere(targets == ANOMALOUS))

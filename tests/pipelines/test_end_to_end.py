@@ -36,14 +36,14 @@ def test_the_demo_finds_its_planted_faults_and_its_weeds(shown):
 
 
 def test_the_threshold_comes_from_held_out_frames_and_the_figures_from_test(shown):
-    def scored(*parts):
-        table = [row for row in rows(shown.trained.folder / "frames.csv") if row["split"] in parts]
+    def scored(use):
+        table = [row for row in rows(shown.trained.folder / "frames.csv") if row["use"] == use]
         return [row["anomalous"] == "true" for row in table], [float(row["score"]) for row in table]
 
     metrics = json.loads((shown.trained.folder / "metrics.json").read_text())
-    assert metrics["threshold"] == choose_threshold(*scored("train", "val"), 0.95)
-    assert metrics["test"]["auroc"] == pytest.approx(roc_auc_score(*scored("test")))
-    assert sum(metrics["test"]["confusion_matrix"].values()) == len(scored("test")[0])
+    assert metrics["threshold"] == choose_threshold(*scored("held out"), 0.95)
+    assert metrics["test"]["auroc"] == pytest.approx(roc_auc_score(*scored("tested")))
+    assert sum(metrics["test"]["confusion_matrix"].values()) == len(scored("tested")[0])
     assert set(metrics["test"]) > {"sensitivity", "specificity", "accuracy", "precision", "f1"}
 
 
@@ -81,7 +81,7 @@ def test_a_second_view_reaches_the_score_and_is_then_required(source, workspace,
     cropscout.run(
         source,
         workspace,
-        anomaly_labels=["weed"],
+        anomaly_labels=["*weed"],
         second_view=second,
         trunk=SMALL_BACKBONE,
         steps=2,
@@ -106,7 +106,7 @@ def test_a_second_view_reaches_the_score_and_is_then_required(source, workspace,
 
 
 def test_flipped_labels_head_the_suspects_with_a_heat_map_on_the_weed(field, monkeypatch):
-    monkeypatch.setattr(suspect_labels, "MORE_STEPS", 1)
+    monkeypatch.setattr(suspect_labels, "steps_for", lambda *_: 200)
     copy = Workspace(field)
     weedy, clean = "flight-2/frame_04.jpg", "flight-4/frame_02.jpg"
     copy.decisions_file.write_text(f"file_name,decision,label\n{weedy},,normal\n{clean},,anomalous")

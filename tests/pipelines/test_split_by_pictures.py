@@ -14,7 +14,9 @@ from cropscout import UserError
 from cropscout.curation.common.parallel import untracked
 from cropscout.curation.images.exif import write_capture
 from cropscout.pipelines.dataset.split_dataset import open_split
+from cropscout.pipelines.options.model import ModelOptions
 from cropscout.pipelines.store.workspace import Workspace
+from cropscout.pipelines.training.trials import plan_trial
 from tests.helpers import field_picture, parts_of, save_image, save_label, shape, shot
 
 SIDE = 128
@@ -142,3 +144,23 @@ def test_one_frame_with_a_position_among_none_raises_no_warning(source, workspac
     save_views(source, [(0, 0)], "gps{}".format, seed=1, capture=lambda _: shot(0, 0))
     imported_split(source, workspace)
     assert not [each for each in recwarn if each.category is RuntimeWarning]
+
+
+@pytest.mark.parametrize("corners", [VIDEO, SLICES])
+def test_frames_in_the_gap_teach_all_their_ground_that_is_not_held_out(source, workspace, corners):
+    boxes = save_views(source, corners, NAMINGS["hashed"])
+    dataset = open_split(imported_split(source, workspace).workspace, untracked)
+    train, val, test, gap = (dataset.parts == each for each in ("train", "val", "test", "buffer"))
+    trial = plan_trial(dataset, ModelOptions(), dataset.copies * train, val, test, gap, 0)
+    held = shapely.union_all([boxes[each.frame.file_name] for each in dataset.among(val | test)])
+    used = free = 0
+    for index in np.flatnonzero(gap):
+        example = dataset.examples[index]
+        left, top = boxes[name := example.frame.file_name].bounds[:2]
+        y, x = np.indices((SIDE, SIDE))
+        outside = ~np.rot90(shapely.intersects_xy(held, x + left, y + top), list(boxes).index(name))
+        labels = example.to_paint([], (SIDE, SIDE), trial.hidden.get(index, []))
+        learnt = (labels.painted((SIDE, SIDE)) == 0) & bool(trial.copies[index])
+        assert not (learnt & ~outside).any()
+        used, free = used + learnt.sum(), free + outside.sum()
+    assert used > 0.6 * free > 0

@@ -50,7 +50,7 @@ def exported(done: Exported) -> Iterator[str]:
     yield f"Exported {done.run.folder} to {done.file}"
     yield (
         "  It takes {frame_width}x{frame_height} frames, resized to {input_width}x{input_height}, "
-        "as RGB bytes. It gives the score, the verdict at {threshold}, and the heat map."
+        "as RGB bytes. It gives the score, the verdict at {threshold}, and heat maps by class."
     ).format_map(done.metadata)
 
 

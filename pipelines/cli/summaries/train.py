@@ -29,17 +29,23 @@ if TYPE_CHECKING:
 def estimate(plan: Estimate) -> Iterator[str]:
     size = f"at scale {plan.scale:g}" if plan.scale else "on whole frames"
     processes = f" in {plan.processes} processes" if plan.processes > 1 else ""
+    models = f"{plan.models} models" if plan.models > 1 else "a model"
+    steps = " and ".join(f"{count(steps, 'step')} on {view}" for view, steps in plan.steps.items())
     yield (
-        f"Training on {plan.device}{processes} {size}: {count(plan.members, 'member')} of up to "
-        f"{count(plan.steps, 'step')}, from {count(plan.frames_in_bank, 'frame')}."
+        f"Training {models} on {plan.device}{processes} {size}, from "
+        f"{count(plan.frames_in_bank, 'frame')}: {steps}."
     )
+    if len(plan.classes) > 1:
+        yield f"  Classes: {some(plan.classes)}"
+    if plan.partly_hidden and plan.models == 1:
+        yield f"  Used in part, for sharing ground with held-out frames: {plan.partly_hidden:,}."
     minutes = max(1, round(plan.seconds / 60))
     time = f"{minutes} min" if minutes < 120 else f"{minutes / 60:.1f} h"
-    yield f"  Estimated: about {time}, and {plan.cache_gb:.2f} GB of disk for tokens."
+    yield f"  Estimated: about {time}, and {plan.cache_gb:.2f} GB of disk for the cache."
     if plan.in_force:
         yield in_force(plan.in_force)
-    if plan.members_done:
-        yield f"  Resuming, with {count(plan.members_done, 'member')} done."
+    if plan.views_done:
+        yield f"  Resuming, with {count(plan.views_done, 'view')} done."
     if left_out := plan.frames - plan.frames_in_bank:
         yield f"  The token cache has no room for {count(left_out, 'frame')}; --cache-gb raises it."
     if plan.unregistered:
@@ -54,9 +60,10 @@ def estimate(plan: Estimate) -> Iterator[str]:
 def trained(done: Trained) -> Iterator[str]:
     yield (
         f"Trained {done.folder}. Its threshold, {done.threshold:.3f}, was chosen on held-out "
-        f"groups of train and val, for a sensitivity of {done.target_sensitivity:g}."
+        f"frames, for a sensitivity of {done.target_sensitivity:g}."
     )
-    yield from _figures({"val": done.val, "test": done.test}, done.assessment)
+    yield from _figures({"held out": done.val, "test": done.test}, done.assessment)
+    yield from (f"  {caution}" for caution in done.cautions)
     yield in_force(done.in_force)
     yield f"  Report: {done.folder / 'report.html'}"
 
@@ -108,3 +115,7 @@ def _figures(rows: Mapping[str, Metrics], assessment: Assessment) -> Iterator[st
         f"{matrix.false_negatives:,} missed; {count(matrix.true_negatives, f'normal {unit}')} "
         f"passed and {matrix.false_positives:,} raised a false alarm."
     )
+    if outlines := assessment.outlines:
+        fit = outlines.metrics
+        right = "" if outlines.right_class is None else f"; right class {outlines.right_class:.0%}"
+        yield f"  Outlines: IoU {figure(fit.iou)}; area ratio {figure(fit.area_ratio)}{right}."

@@ -4,14 +4,14 @@ from PIL import Image
 
 import cropscout
 from cropscout import UserError
-from cropscout.pipelines.training import train_members
+from cropscout.pipelines.training import train_views
 from tests.helpers import QUICK, rows, save_flights, save_image, save_pair
 
 
 @pytest.mark.parametrize(
     ("name", "options", "variants"),
     [
-        ("views", {}, 5),
+        ("views", {}, 6),
         ("losses", {"seeds": 2}, 3),
         ("size", {}, 8),
         ("baselines", {"models": ["test_vit.r160_in1k"], "side": 32}, 2),
@@ -21,17 +21,17 @@ def test_a_study_gives_a_row_for_each_variant_and_a_plot(
     field, name, options, variants, monkeypatch
 ):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
-    tried, fit = set(), train_members.fit
+    tried, fit = set(), train_views.fit
 
     def noting(mvvt, *others):
         tried.add((mvvt.architecture, others[-1]))
         return fit(mvvt, *others)
 
-    monkeypatch.setattr(train_members, "fit", noting)
+    monkeypatch.setattr(train_views, "fit", noting)
     studied = cropscout.study(name, field, **QUICK, **options)
     table = rows(studied.folder / "table.csv")
     assert len(table) == variants and Image.open(studied.folder / "plot.png").width > 500
-    assert len(tried) == variants - (name == "baselines") and all(
+    assert len(tried) == variants - (name in ("baselines", "views")) and all(
         row["test_auroc"] for row in table
     )
     assert (name == "baselines") == (table[0]["note"] == "no pre-trained weights")

@@ -103,6 +103,66 @@ def test_only_new_pictures_are_scored_again(flight, predict, monkeypatch):
     ]
 
 
+def test_each_region_has_its_own_class_in_every_output(source, predict):
+    pixels, weeds = weed_at(100, 100), {"grass weed": (100, 100), "purple weed": (330, 300)}
+    for centre in ((330, 300), (200, 380)):
+        survey._plant(pixels, centre, 28, *survey.WEEDS["purple weed"], np.random.default_rng(1))
+    save_shot(source / "a.jpg", pixels, shot(0, 0))
+    out = predict(labelme=True).file.parent
+
+    frames = COCO(out / "frames.json")
+    results = frames.loadRes(str(out / "regions.json"))
+    masks = dict.fromkeys(weeds, 0)
+    for region in results.anns.values():
+        masks[frames.cats[region["category_id"]]["name"]] += results.annToMask(region)
+    assert all(masks[name][y, x] == 1 for name, (x, y) in weeds.items())
+    [row] = rows(out / "predictions.csv")
+    assert row["label"] == "purple weed"
+    assert float(row["cover"]) == pytest.approx(sum(masks.values()).mean(), rel=0.02)
+    [draft] = out.glob("drafts/*.json")
+    assert {each["label"] for each in json.loads(draft.read_bytes())["shapes"]} == weeds.keys()
+    spots = json.loads((out / "anomalies.geojson").read_bytes())["features"]
+    assert {each["properties"]["label"] for each in spots} == weeds.keys()
+
+
+def test_another_threshold_rewrites_the_outputs_without_scoring(flight, predict, monkeypatch):
+    def state(predicted):
+        out = predicted.file.parent
+        outlined = {each["image_id"] for each in json.loads((out / "regions.json").read_bytes())}
+        called = sum(each.anomalous for each in predicted.predictions)
+        return called, len(outlined), len(list(out.glob("heat-maps/*")))
+
+    first = predict()
+    monkeypatch.setattr(Scorer, "_score", None)
+    scores = sorted(each.score for each in first.predictions)
+    (flight / "frame_01.jpg").unlink()
+    assert state(predict(threshold=scores[0])) == (12, 12, 12)
+    assert state(predict(threshold=1)) == state(predict()) == (0, 0, 0)
+    again = predict(forget_rules=True)
+    assert again.predictions == first.predictions and state(again) == (4, 4, 4)
+
+
+def test_a_threshold_is_not_carried_over_to_another_run(flight, predict, tiny_run, tmp_path):
+    predict(threshold=1)
+    assert "--threshold" not in cropscout.predict(flight, tmp_path / "out", run=tiny_run).in_force
+
+
+def test_a_loaded_run_finds_in_an_array_what_predict_finds(shown, flight):
+    detector, row = cropscout.load(shown.trained.folder), shown.predicted.predictions[0]
+    found = detector(load_image(flight / row.file_name))
+    assert (found.score, found.anomalous, found.label) == (
+        pytest.approx(row.score),
+        True,
+        row.label,
+    )
+    assert found.cover == pytest.approx(row.cover, abs=1e-5)
+    x, y = map(round, found.regions[0].centre)
+    assert found.probabilities[found.regions[0].label][y, x] > 0.5
+    assert {each.shape for each in found.probabilities.values()} == {(448, 448)}
+    with pytest.raises(cropscout.UserError, match=r"float64 with the shape \(3, 9, 9\)"):
+        detector(np.zeros((3, 9, 9)))
+
+
 def test_a_flight_unlike_the_training_ones_is_named(flight, predict):
     save_image(flight / "elsewhere/a.png", noise(0, (448, 448)))
     assert "frames in elsewhere look unlike" in predict().notices[0]
@@ -127,14 +187,14 @@ def test_drafts_stay_out_of_training_until_confirmed_and_are_never_overwritten(
     )
     logits = np.log(odds / (1 - odds))
     assert len(drafts) == 12 and (np.diff(np.abs(logits[:-1] - logits[-1])) > -0.011).all()
-    assert cropscout.import_labelme(folder, workspace, anomaly_labels=["weed"]).undecided == 12
+    assert cropscout.import_labelme(folder, workspace, anomaly_labels=["*weed"]).undecided == 12
 
     for path in drafts[:8]:
         path.write_text(path.read_text().replace('"confirmed": false', '"confirmed": true'))
     assert predict(labelme=True).drafts == 0
     imported = cropscout.import_labelme(folder, workspace)
     assert (imported.anomalous + imported.normal, imported.undecided) == (8, 4)
-    assert list(imported.labels) == ["weed"]
+    assert set() < set(imported.labels) <= set(survey.WEEDS)
 
 
 def test_the_app_has_the_highest_scores_first_with_their_regions(shown, fiftyone, tmp_path):
@@ -159,7 +219,10 @@ def test_onnx_runtime_gives_our_scores(shown, source, predict, tmp_path):
         pixels = load_image(
             source / ours.file_name, (int(stated["input_width"]), int(stated["input_height"]))
         )
-        score, anomalous, _ = session.run(None, {"pixels": pixels})
+        score, anomalous, _, probabilities = session.run(None, {"pixels": pixels})
+        covers = (probabilities > float(stated["outline_cut"])).mean(axis=(1, 2))
+        assert covers.sum() == pytest.approx(ours.cover, rel=0.2, abs=1e-4)
+        assert json.loads(stated["classes"])[covers.argmax()] == ours.label or not anomalous
         assert (score, anomalous) == (pytest.approx(ours.score, abs=1e-3), ours.anomalous)
 
 

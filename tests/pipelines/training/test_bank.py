@@ -7,12 +7,13 @@ from cropscout.curation.common.parallel import untracked
 from cropscout.curation.images.orientations import LOSSLESS, Orientation, allowed_orientations
 from cropscout.model.backbone.embedding import PATCHES, Backbone, BackboneConfig
 from cropscout.model.device import Device
-from cropscout.model.targets import ANOMALOUS, NORMAL, UNSCORED
+from cropscout.model.targets import ANOMALOUS, IGNORED, NORMAL, Shapes
+from cropscout.model.tiling import Box
 from cropscout.pipelines.dataset.examples import examples_of
 from cropscout.pipelines.features.distributed import ProcessGroup
-from cropscout.pipelines.features.embedder import Embedder, Sizing
+from cropscout.pipelines.features.embedder import Embedder, OrientedSection, Sizing
 from cropscout.pipelines.features.token_cache import TokenCache
-from cropscout.pipelines.training.bank import Bank, CacheRequest, oriented_targets
+from cropscout.pipelines.training.bank import Bank, CacheRequest, oriented_shapes
 from tests.helpers import save_image, save_label, shape
 
 ALL = [*allowed_orientations(LOSSLESS), Orientation(True, 1, 30), Orientation(False, 0, -17)]
@@ -53,30 +54,35 @@ def bank_of(source, workspace, tmp_path):
     requests = [CacheRequest(each, ALL if each.anomalous else ALL[:1]) for each in examples]
 
     def build(budget):
-        cache = TokenCache(tmp_path / "tokens", budget, channels=3)
+        cache = TokenCache(tmp_path / "tokens", budget, Averager())
         embedder = Embedder(Averager(), Sizing(0.5), opened.views(), True, cache)
         bank = Bank(requests, [], embedder, 0)
         bank.fill(ProcessGroup(), untracked)
-        return bank.frames, len(embedder.backbone.passes)
+        banked = (each for each in examples if each.frame.id in bank.sections)
+        frames = {each.frame.id: bank.training_frame(each, 1, ["anomaly"], []) for each in banked}
+        return frames, len(embedder.backbone.passes)
 
     return build
 
 
 def test_shapes_follow_their_pixels_through_every_mirror_and_rotation(bank_of):
     orientations = bank_of(1e9)[0][1].orientations
-    marked = [each for oriented in orientations for each in oriented if len(each.anomalous)]
+    marked = [each for oriented in orientations for each in oriented if each.anomalous_tokens()]
     assert len({each.targets.tobytes() + bytes(each.targets.shape) for each in marked}) == len(ALL)
     for section in marked:
         fine, coarse = (view[..., 0] for view in section.tokens())
         assert fine[section.targets == ANOMALOUS].mean() > 180
         assert (fine[section.targets == NORMAL] < 128).all()
+        white, labels = section.pixels()[..., 0] > 128, section.labels()
+        assert (white != (labels == 1))[labels != IGNORED].sum() < 0.1 * (labels == 1).sum()
         assert np.abs(cv2.resize(fine.astype(float), coarse.shape[::-1]) - coarse).max() < 64
 
 
 def test_the_corners_that_a_free_rotation_fills_are_not_scored():
-    turned = oriented_targets(np.full((20, 20), NORMAL, np.int8), Orientation(degrees=40))
-    assert (turned[[0, 0, -1, -1], [0, -1, 0, -1]] == UNSCORED).all()
-    assert (turned[5:15, 5:15] == NORMAL).mean() > 0.75
+    section = OrientedSection(Box(4, 6, 20, 20), Orientation(degrees=40))
+    turned = oriented_shapes(Shapes([], []), section, 1).painted((20, 20))
+    assert (turned[[0, 0, -1, -1], [0, -1, 0, -1]] == IGNORED).all()
+    assert not turned[4:16, 4:16].any()
 
 
 def test_cached_tokens_are_not_made_again_unless_damaged(bank_of, tmp_path):
@@ -89,6 +95,6 @@ def test_cached_tokens_are_not_made_again_unless_damaged(bank_of, tmp_path):
 
 def test_a_small_budget_is_kept_and_is_shared_by_the_classes(bank_of, tmp_path):
     bank_of(1e9)
-    bank, _ = bank_of(70_000)
-    assert sum(path.stat().st_size for path in (tmp_path / "tokens").iterdir()) <= 70_000
+    bank, _ = bank_of(520_000)
+    assert sum(path.stat().st_size for path in (tmp_path / "tokens").iterdir()) <= 520_000
     assert len(bank[1].orientations) >= 2 and len(bank) >= 3

@@ -7,27 +7,51 @@ import pytest
 import cropscout
 from cropscout import UserError
 from cropscout.curation.app.database import free_port
-from cropscout.curation.common.parallel import untracked
-from cropscout.model.training.trainer import Recipe
-from cropscout.pipelines.dataset.split_dataset import open_split
+from cropscout.curation.images.load import load_image
 from cropscout.pipelines.demo import survey
-from cropscout.pipelines.store.workspace import Workspace
-from cropscout.pipelines.training import score, train_members
-from cropscout.pipelines.training.trials import Trial, plan_members
-from tests.helpers import QUICK, SMALL_BACKBONE, rows, save_image, save_label
+from cropscout.pipelines.training import score, train_views
+from tests.helpers import QUICK, SMALL_BACKBONE, rows, save_flights, save_image, save_label
 
 
-def test_no_member_trains_on_what_it_scores_or_on_test(field):
-    dataset = open_split(Workspace(field), untracked)
-    train, val, test = (dataset.parts == part for part in ("train", "val", "test"))
-    members = plan_members(dataset, Trial(Recipe(), dataset.copies * train, val, test, 0))
-    assert len(members) == 4 and (sum(each.held for each in members) == ~test).all()
-    for member in members:
-        trained, held = (
-            {each.group for each in dataset.among(mask)}
-            for mask in (member.copies > 0, member.held | test)
-        )
-        assert not trained & held
+def test_the_kept_model_is_the_one_that_was_calibrated_on_frames_that_it_never_saw(shown, tmp_path):
+    table = rows(shown.trained.folder / "frames.csv")
+    used = {use: [row for row in table if row["use"] == use] for use in {r["use"] for r in table}}
+    assert {row["split"] for row in used["tested"]} == {"test"}
+    assert {row["split"] for row in used["trained"]} == {"train", "val"}
+    assert len({row["group"] for row in used["held out"]}) > 1
+    assert not any(row["score"] for row in used["trained"])
+
+    detector, survey_folder = cropscout.load(shown.trained.folder), shown.predicted.file.parents[1]
+    for row in used["held out"][:4]:
+        found = detector(load_image(survey_folder / "survey" / row["file_name"]))
+        assert found.score == pytest.approx(float(row["score"]), abs=1e-4)
+
+
+def test_outlines_have_the_true_area_and_the_right_class(shown):
+    outlines = shown.trained.assessment.outlines
+    assert outlines.metrics.iou > 0.7 and outlines.metrics.area_ratio == pytest.approx(1, abs=0.15)
+    assert list(outlines.by_class) == list(survey.WEEDS) and outlines.right_class > 0.9
+    stored = json.loads((shown.trained.folder / "metrics.json").read_bytes())
+    assert stored["held_out_outlines"]["metrics"]["area_ratio"] == pytest.approx(1, abs=0.02)
+
+
+def test_the_quick_preset_has_no_pixel_view_and_still_tells_the_classes(field):
+    quick = cropscout.train(field, preset="quick", steps=40)
+    settings = json.loads((quick.folder / "settings.json").read_bytes())
+    assert settings["pixel_view"] is None and settings["trunk"] == SMALL_BACKBONE
+    assert quick.assessment.outlines.right_class > 0.9
+
+
+def test_a_run_from_boxes_or_flags_says_what_its_areas_mean(source, workspace):
+    options = {"anomaly_labels": ["weed"], "preset": "quick", **QUICK}
+    trained = cropscout.run(save_flights(source), workspace, **options)
+    assert "those of boxes" in trained.cautions[0]
+    assert "threshold rests on" in (trained.folder / "report.html").read_text("utf-8")
+    for path in source.rglob("*.json"):
+        save_label(path, flags={"weed": "weed" in path.read_text(), "checked": True})
+    cropscout.run(source, workspace, **options)
+    notices = cropscout.predict(source, source.with_name("out"), workspace).notices
+    assert "areas mean little" in str(notices)
 
 
 def test_where_every_frame_is_anomalous_the_figures_are_by_token(source, workspace):
@@ -37,7 +61,7 @@ def test_where_every_frame_is_anomalous_the_figures_are_by_token(source, workspa
             save_image(source / f"flight-{flight}/{number}.jpg", pixels)
             save_label(source / f"flight-{flight}/{number}.json", shapes, (256, 256))
     trained = cropscout.run(
-        source, workspace, anomaly_labels=["weed"], trunk=SMALL_BACKBONE, scale=1, steps=30
+        source, workspace, anomaly_labels=survey.WEEDS, trunk=SMALL_BACKBONE, scale=1, steps=30
     )
     assert trained.test.confusion_matrix.true_negatives > 300 and trained.test.auroc > 0.9
     assert "These are by token" in (trained.folder / "report.html").read_text("utf-8")
@@ -46,11 +70,12 @@ def test_where_every_frame_is_anomalous_the_figures_are_by_token(source, workspa
 def test_training_resumes_with_the_same_result(field, monkeypatch):
     whole, plans = cropscout.train(field, **QUICK), []
     with monkeypatch.context() as patch, pytest.raises(TypeError):
-        patch.setattr(score, "average", None)
+        patch.setattr(score, "choose_pixel_weight", None)
         cropscout.train(field, **QUICK)
-    monkeypatch.setattr(train_members, "fit", None)
+    monkeypatch.setattr(train_views, "fit", None)
+    monkeypatch.setattr(train_views, "fit_pixel_view", None)
     assert cropscout.train(field, **QUICK, report=plans.append).scores == whole.scores
-    assert plans[0].members_done == 4 and not list((field / "cache/training").iterdir())
+    assert plans[0].views_done == 2 and not list((field / "cache/training").iterdir())
 
 
 def test_two_processes_train_and_predict_as_one_does(shown, field, tmp_path):
@@ -83,7 +108,7 @@ def test_two_processes_train_and_predict_as_one_does(shown, field, tmp_path):
     assert scores == pytest.approx([each.score for each in shown.predicted.predictions], abs=1e-5)
 
 
-def test_a_cache_that_leaves_a_member_nothing_to_learn_is_refused(field):
+def test_a_cache_that_leaves_nothing_to_learn_is_refused(field):
     with pytest.raises(UserError, match="too few frames"):
         cropscout.train(field, **QUICK, cache_gb=0.001)
 

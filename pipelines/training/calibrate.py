@@ -1,0 +1,55 @@
+"""What held-out frames decide: the weight of the two views, the threshold and the outlines' cut."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from cropscout.model.detector import Detector, resized
+from cropscout.model.pixel_metrics import (
+    BINS,
+    average_precision,
+    cut_for_area,
+    histogram_of,
+)
+from cropscout.pipelines.dataset.examples import Example
+from cropscout.pipelines.reports.scored import ScoredExample
+
+WEIGHTS = np.linspace(0, 1, 11)
+UNEVEN_COST = 0.02  # of average precision must be gained, to rely on one view alone
+MOST_CELLS = 100_000  # of a frame are enough to weigh the views
+MIN_CUT, MAX_CUT = 0.02, 0.98
+
+Logits = Sequence[NDArray[np.floating]]
+
+
+def choose_pixel_weight(
+    detector: Detector, held: Sequence[Example], logits_of: Callable[[Example], Logits]
+) -> float:
+    """The weight under which the anomalous pixels rank highest."""
+    if not detector.pixel_view:
+        return 0.0
+    histograms = np.zeros((len(WEIGHTS), 2, BINS))
+    for example in (each for each in held if not each.weakly_labelled):
+        tokens, pixels = (each[:1].astype(np.float32) for each in logits_of(example))
+        size_wh = pixels.shape[2], pixels.shape[1]
+        labels = example.to_paint(list(example.anomalies), size_wh).painted(size_wh)
+        tokens = resized(torch.from_numpy(tokens), labels.shape).numpy()
+        step = math.ceil((labels.size / MOST_CELLS) ** 0.5)
+        first, second, labels = (each[::step, ::step] for each in (tokens[0], pixels[0], labels))
+        for histogram, weight in zip(histograms, WEIGHTS.tolist(), strict=True):
+            histogram += step**2 * histogram_of(first + weight * (second - first), labels)
+    gains = np.array([average_precision(each) or 0 for each in histograms])
+    return round(float(WEIGHTS[(gains - UNEVEN_COST * (2 * WEIGHTS - 1) ** 2).argmax()]), 1)
+
+
+def choose_outline_cut(held: Sequence[ScoredExample], threshold: float) -> float:
+    """The cut at which the frames that are called anomalous get the area that all of them have."""
+    counted = [(each.score, each.counts.histogram) for each in held if each.counts]
+    area = sum(histogram[1].sum() for _, histogram in counted)
+    outlined = [histogram for score, histogram in counted if score >= threshold]
+    if not area or not outlined:
+        return 0.5
+    return round(float(np.clip(cut_for_area(np.sum(outlined, axis=0), area), MIN_CUT, MAX_CUT)), 4)
