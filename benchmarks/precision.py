@@ -8,7 +8,7 @@ import sys
 import numpy as np
 
 from cropscout.curation.common.parallel import untracked
-from cropscout.model.detector import Detector, score_of
+from cropscout.model.detector import Detector
 from cropscout.model.metrics import auroc
 from cropscout.pipelines.dataset.split_dataset import open_split
 from cropscout.pipelines.evaluation.cross_validate import fold_trials
@@ -29,11 +29,12 @@ fast = Embedder(backbone, plan.embedder.sizing, dataset.views)
 
 def rescored(fitted):
     """A row for each test frame: its class, its threshold, and its score in each precision."""
-    detector = Detector(backbone, fitted.detector.mvvt)
+    exact = fitted.detector
+    detector = Detector(backbone, exact.mvvt, exact.pixel_view, exact.pixel_weight)
 
     def row(outcome):
-        [heat] = fast.heats(outcome.example.frame, plan.bank.whole(outcome.example), [detector])
-        return outcome.example.anomalous, outcome.threshold, outcome.score, score_of(heat)
+        heat = fast.heat(outcome.example.frame, detector, plan.bank.whole(outcome.example))
+        return outcome.example.anomalous, outcome.cuts.threshold, outcome.score, heat.score
 
     return np.array([each for _, each in fast.each(row, fitted.test)])
 

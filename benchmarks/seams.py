@@ -24,7 +24,7 @@ embedder = loaded.embedder(dataset.views.folder, dataset.views.second_folder)
 
 
 def heat_of(example):
-    return embedder.heats(example.frame, embedder.whole(example.frame), [loaded.detector])[0]
+    return embedder.heat(example.frame, loaded.detector).tokens
 
 
 steps, tokens = {True: [], False: []}, {True: [], False: []}

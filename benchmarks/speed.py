@@ -7,6 +7,7 @@ environment has labelme2coco and cleanvision; it is apart because they depend on
 """
 
 import argparse
+import json
 import multiprocessing
 import shutil
 import sys
@@ -66,10 +67,10 @@ class Bench:
             print(f"{folder.name}: {peer / ours:.1f}x; decoding alone takes {limit:.1f} s")
 
     def row_training(self):
-        first, second = self.new(), self.new()
-        peer = timed("ResNet-18", sys.executable, PEERS / "resnet.py", self.soy, HELD_VIDEO)
-        ours = curate("run", "run", self.soy, *WEEDS, "--test", f"*{HELD_VIDEO}", "-w", first)
-        print(f"from folder to model: {peer / ours:.1f}x")
+        first = self.new()
+        curate(
+            "from folder to model", "run", self.soy, *WEEDS, "--test", f"*{HELD_VIDEO}", "-w", first
+        )
 
         name = next(self.soy.rglob("*.jpg")).relative_to(self.soy).as_posix()
         (first / "decisions.csv").write_text(f"file_name,decision\n{name},drop\n")
@@ -77,11 +78,6 @@ class Bench:
         before = set((first / "cache/tokens").iterdir())
         curate("train after one decision", "train", "-w", first)
         print(f"sections embedded anew: {len(set((first / 'cache/tokens').iterdir()) - before)}")
-
-        ours = curate("import", "import-labelme", self.soy, *WEEDS, "-w", second)
-        ours += curate("split", "build-split", "-w", second)
-        ours += curate("10 folds", "evaluate", "--folds", 10, "-w", second)
-        print(f"10-fold cross-validation: {10 * peer / ours:.1f}x")
 
     def row_usual(self):
         """A few hundred frames of the usual size, from folder to model; the run is kept."""
@@ -93,9 +89,8 @@ class Bench:
         if not (run := self.kept / "usual/runs/run-1").exists():
             self.row_usual()
         folder = self.mosaics()
-        peer = timed(
-            "Pillow and eager float32", sys.executable, PEERS / "eager_loop.py", run, folder
-        )
+        scale = json.loads((run / "settings.json").read_bytes())["scale"]
+        peer = timed("the segmenter", sys.executable, PEERS / "segmenter.py", folder, scale)
         words = "predict", folder, "--run", run, "--out", self.new()
         ours, start_up = curate("predict", *words), curate("again, with nothing to score", *words)
         limit = apart(limits.multiplying_seconds, run, PREDICTED_FRAMES)

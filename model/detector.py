@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from cropscout.model.backbone.embedding import Backbone, Tokens
+from cropscout.model.classifier import FrameClassifier
 from cropscout.model.mvvt import MVVT
 from cropscout.model.pixel_view import PixelView
 from cropscout.model.tiling import SECTION, Box, cut, stitch
@@ -39,7 +40,7 @@ class Detector(nn.Module):
         self,
         backbone: Backbone,
         mvvt: MVVT,
-        pixel_view: PixelView | None = None,
+        pixel_view: PixelView | FrameClassifier | None = None,
         pixel_weight: float = 0.0,
     ) -> None:
         super().__init__()
@@ -96,7 +97,8 @@ class Detector(nn.Module):
         if architecture.cells == 1 and not architecture.class_token:
             summed = smoothed(summed[0])[None]
         if self.pixel_view:
-            summed = resized(summed, logits[1].shape[1:]).lerp(logits[1], self.pixel_weight)
+            finer = summed if isinstance(self.pixel_view, FrameClassifier) else logits[1]
+            summed = resized(summed, finer.shape[1:]).lerp(logits[1], self.pixel_weight)
         tokens = summed[0] if architecture.cells == 1 else _token_peaks(summed[0], grid)
         classes = summed[1:] if len(summed) > 1 else summed
         return tokens.sigmoid(), summed[0].sigmoid(), classes.softmax(dim=0)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -32,14 +33,11 @@ class PixelView(nn.Module):
     std: Tensor
 
     def __init__(self, architecture: PixelArchitecture, weights: str | bool) -> None:
-        import timm  # seconds to load
-
         super().__init__()
         self.architecture, width = architecture, architecture.width
-        self.encoder = timm.create_model(
+        self.encoder = timm_network(
             architecture.network,
-            pretrained=bool(weights),
-            pretrained_cfg_overlay={"file": weights} if isinstance(weights, str) else None,
+            weights,
             features_only=True,
             out_indices=range(-4, architecture.stages - 4),
         )
@@ -55,9 +53,7 @@ class PixelView(nn.Module):
         self._cells = _FINEST_STRIDE // architecture.stride
         self.head = nn.Conv2d(width, architecture.outputs * self._cells**2, 1)
         self.head.state_dict()["bias"][: self._cells**2] = RARE
-        for name in ("mean", "std"):
-            values = 255 * torch.tensor(self.encoder.pretrained_cfg[name])
-            self.register_buffer(name, values.view(3, 1, 1))
+        register_statistics(self, self.encoder)
         self.to(memory_format=torch.channels_last)
 
     def forward(self, pixels: Tensor) -> Tensor:
@@ -93,3 +89,16 @@ class PixelView(nn.Module):
             for span, start in ((rows, top), (columns, left))
         )
         return logits[:, own_rows, own_columns]
+
+
+def timm_network(name: str, weights: str | bool, **options: Any) -> Any:
+    import timm  # seconds to load
+
+    file = {"file": weights} if isinstance(weights, str) else None
+    return timm.create_model(name, bool(weights), pretrained_cfg_overlay=file, **options)
+
+
+def register_statistics(module: nn.Module, network: Any) -> None:
+    """The `mean` and `std` of the bytes that the network was pre-trained on."""
+    for name in ("mean", "std"):
+        module.register_buffer(name, 255 * torch.tensor(network.pretrained_cfg[name]).view(3, 1, 1))

@@ -16,7 +16,7 @@ SOME_CLASS, IGNORED = 254, 255
 MOST_CLASSES = SOME_CLASS - 1
 NORMAL, ANOMALOUS, UNSCORED = 0, 1, -1  # of a token
 MIN_COVER = 0.25
-RARE = -3.0  # the logit that an untrained network starts from
+RARE = -1.0  # the logit that an untrained network starts from
 
 Points = NDArray[np.float64]  # (point, xy)
 LabelMap = NDArray[np.uint8]

@@ -1,9 +1,12 @@
 """The fair peer: segmentation-models-pytorch's FPN on ResNet-18, fine-tuned on the same shapes.
 
-Its decoder is narrowed and it runs in bfloat16, as anyone would have it on a CPU.
+Its decoder is narrowed and it runs in bfloat16, as anyone would have it on a CPU. As a script, it
+decodes and scores a folder at a scale, for timing: FOLDER, SCALE.
 """
 
+import sys
 import time
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -74,3 +77,13 @@ class Segmenter:
         )
         gains = random.uniform(0.7, 1.3) * random.uniform(0.92, 1.08, 3)
         return cv2.transform(pixels, np.diag(gains)), mask
+
+
+if __name__ == "__main__":
+    segmenter, scale = Segmenter(0), float(sys.argv[2])
+    segmenter.network.eval()
+    reduced = getattr(cv2, f"IMREAD_REDUCED_COLOR_{1 / scale:g}", None)
+    for path in sorted(Path(sys.argv[1]).rglob("*.jpg")):
+        image = cv2.imread(str(path), reduced or cv2.IMREAD_COLOR)
+        image = image if reduced else cv2.resize(image, None, fx=scale, fy=scale)
+        print(path.name, segmenter.predict(cv2.cvtColor(image, cv2.COLOR_BGR2RGB))[1])

@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import nn
 
 from cropscout.model.device import Device
 from cropscout.model.pixel_view import PixelView
@@ -18,7 +19,7 @@ from cropscout.model.training.trainer import Step, descend, one_cycle
 
 LEARNING_RATE, DECODER_RATE = 5e-4, 2e-3
 AIMED_SHARE = 0.5
-PASSES = 4  # over the training pixels, within a budget's limits
+PASSES = 8  # over the training pixels, within a budget's limits
 ZOOM, BRIGHTNESS, TINT = 0.2, 0.3, 0.08  # the most that each is varied, as a logarithm
 
 
@@ -35,7 +36,7 @@ class Budget:
 
 
 def budget_on(device: Device) -> Budget:
-    return Budget(32, 256, 1000, 8000) if device.kind == "cuda" else Budget(8, 192, 500, 1500)
+    return Budget(32, 256, 1000, 8000) if device.kind == "cuda" else Budget(8, 192, 700, 1800)
 
 
 @dataclass(frozen=True)
@@ -62,10 +63,7 @@ def fit_pixel_view(
     """Train in place. Frames that have a flag and no shape cannot teach an outline."""
     random, budget = np.random.default_rng(seed), budget_on(device)
     sampler = Sampler([frame for frame in frames if not frame.weakly_labelled], random)
-    view.to(device.place)
-    decoder = (each for name, each in view.named_parameters() if not name.startswith("encoder."))
-    rates = {LEARNING_RATE: view.encoder.parameters(), DECODER_RATE: decoder}
-    optimizer, schedule = one_cycle(rates, steps)
+    optimizer, schedule = fine_tuning(view.to(device.place), LEARNING_RATE, steps)
     for _ in range(steps):
         crops = [
             _crop(draw, budget.side, turns, random)
@@ -81,6 +79,20 @@ def fit_pixel_view(
         schedule.step()
         yield Step(loss.item())
     view.eval()
+
+
+def fine_tuning(
+    network: nn.Module, rate: float, steps: int
+) -> tuple[torch.optim.Optimizer, torch.optim.lr_scheduler.LRScheduler]:
+    """The pre-trained `encoder` learns at this rate, and the new layers faster."""
+    for layer in network.modules():
+        # Their gradients would take a third of a CPU's time, for a few weights.
+        if isinstance(layer, nn.Conv2d) and layer.groups == layer.in_channels:
+            layer.requires_grad_(layer.weight.is_cuda)
+    new = (each for name, each in network.named_parameters() if not name.startswith("encoder."))
+    return one_cycle(
+        {rate: network.get_submodule("encoder").parameters(), DECODER_RATE: new}, steps
+    )
 
 
 def _crop(

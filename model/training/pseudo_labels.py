@@ -18,8 +18,8 @@ from cropscout.model.targets import ANOMALOUS, IGNORED, NORMAL, SOME_CLASS, UNSC
 from cropscout.model.training.batches import Section, TrainingFrame, sampled
 
 STEPS, PAIRS, LEARNING_RATE = 200, 4, 5e-3
-HEADS, WIDTH, DROPOUT = 4, 32, 0.2  # the heads learn apart, and are averaged
-MANY_TOKENS, FEW_TOKENS = 100, 4  # score a frame at the start, and at the end
+HEADS, WIDTH, DROPOUT = 4, 32, 0.5  # the heads learn apart, and are averaged
+MANY_TOKENS, FEW_TOKENS = 100, 16  # score a frame at the start, and at the end
 LOOKALIKES = 6
 PEAK_TOKENS, PEAK_DEPTH = 12, 3.0  # the most that are marked, and how far below the peak
 CLEAR_SHARE = 0.9  # of a weakly labelled frame's tokens, the lowest, are taken as normal

@@ -5,11 +5,15 @@ from pathlib import Path
 from cropscout.curation.common.errors import UserError
 from cropscout.model.backbone.embedding import PATCHES, Backbone, BackboneConfig
 from cropscout.model.backbone.timm_backbone import TimmBackbone
+from cropscout.model.classifier import ClassifierArchitecture, FrameClassifier
 from cropscout.model.device import Device, available_kinds, fastest_on
 from cropscout.model.pixel_view import PixelArchitecture, PixelView
 from cropscout.pipelines.options.base import StrPath
 
 PRECISIONS = ("auto", "float32")
+
+AnyArchitecture = PixelArchitecture | ClassifierArchitecture
+AnyPixelView = PixelView | FrameClassifier
 
 
 def open_device(kind: str, precision: str = "auto") -> Device:
@@ -29,10 +33,16 @@ def pretrained_backbone(name: str, device: Device, weights: StrPath | None = Non
     return backbone
 
 
-def pretrained_pixel_view(architecture: PixelArchitecture, weights: StrPath | None) -> PixelView:
+def pixel_view_of(architecture: AnyArchitecture, weights: str | bool) -> AnyPixelView:
+    if isinstance(architecture, ClassifierArchitecture):
+        return FrameClassifier(architecture, weights)
+    return PixelView(architecture, weights)
+
+
+def pretrained_pixel_view(architecture: AnyArchitecture, weights: StrPath | None) -> AnyPixelView:
     file = _named_file(weights, "--pixel-weights")
     try:
-        return PixelView(architecture, file or _downloaded(architecture.network))
+        return pixel_view_of(architecture, file or _downloaded(architecture.network))
     except Exception as error:  # timm and the model hub raise many kinds
         raise UserError(
             f'The pixel network "{architecture.network}" could not be loaded. It must be a '

@@ -14,13 +14,14 @@ from cropscout.curation.common.errors import UserError
 from cropscout.curation.common.files import replacing
 from cropscout.curation.images.views import Views
 from cropscout.model.backbone.embedding import BackboneConfig
+from cropscout.model.classifier import ClassifierArchitecture
 from cropscout.model.detector import Detector, Heat
 from cropscout.model.mvvt import MVVT, Architecture
 from cropscout.model.novelty import NoveltyDetector
-from cropscout.model.pixel_view import PixelArchitecture, PixelView
+from cropscout.model.pixel_view import PixelArchitecture
 from cropscout.model.regions import outlines_of
 from cropscout.pipelines.features.embedder import Embedder, Sizing
-from cropscout.pipelines.features.load_backbone import empty_backbone, open_device
+from cropscout.pipelines.features.load_backbone import empty_backbone, open_device, pixel_view_of
 from cropscout.pipelines.features.regions import Region, regions_of
 from cropscout.pipelines.store.runs import WEIGHTS, Run
 
@@ -64,7 +65,8 @@ def load_run(run: Run, device: str = "auto", precision: str = "auto") -> Loaded:
         mvvt = MVVT(backbone.width, msgspec.convert(settings.architecture, Architecture))
         pixel_view = None
         if settings.pixel_view:
-            pixel_view = PixelView(msgspec.convert(settings.pixel_view, PixelArchitecture), False)
+            kind = ClassifierArchitecture if "side" in settings.pixel_view else PixelArchitecture
+            pixel_view = pixel_view_of(msgspec.convert(settings.pixel_view, kind), weights=False)
         detector = Detector(backbone, mvvt, pixel_view, settings.pixel_weight)
         detector.load_state_dict(_renamed(weights, _BACKBONE, "backbone."))
     except (RuntimeError, msgspec.ValidationError) as error:

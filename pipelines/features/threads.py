@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import TypeVar
 
 import torch
@@ -43,6 +43,9 @@ def interleave(jobs: Sequence[Iterator[object]], count: int) -> Iterator[object]
 
     Only those that are running hold memory. If one fails, or on Ctrl-C, all stop within a turn.
     """
+    if count == 1:  # a new thread would build its kernels again
+        yield from chain(*jobs)
+        return
     waiting = deque(jobs)
 
     def turns() -> Iterator[Iterator[object]]:

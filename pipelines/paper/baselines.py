@@ -2,21 +2,23 @@
 
 from collections import deque
 
-import numpy as np
 import timm
 import torch
 
+from cropscout.curation.coco import Frame
 from cropscout.curation.common.errors import UserError
 from cropscout.curation.common.groups import Mask
-from cropscout.curation.common.parallel import Track, attempt_each
-from cropscout.model.baseline import BATCH, EPOCHS, Baseline
+from cropscout.curation.images.load import Pixels
+from cropscout.model.classifier import ClassifierArchitecture, FrameClassifier
+from cropscout.model.device import Device
 from cropscout.model.metrics import measure
 from cropscout.model.threshold import choose_threshold
-from cropscout.pipelines.dataset.examples import readable
+from cropscout.model.training.classifier_trainer import BATCH, EPOCHS, fit_classifier
 from cropscout.pipelines.dataset.split_dataset import SplitDataset
 from cropscout.pipelines.features.load_backbone import open_device
 from cropscout.pipelines.options.model import StudyOptions
 from cropscout.pipelines.paper.study_table import Row, Tried, summarise
+from cropscout.pipelines.training.train_views import shrunk_frames, turns_for
 
 
 def baseline_rows(
@@ -32,34 +34,33 @@ def baseline_rows(
             raise UserError(f'--model "{name}" is not a timm model.')
     device = open_device(options.device)
     masks = train, dataset.parts == "val", dataset.parts == "test"
-    pictures = [_pictures(dataset, mask, side, track) for mask in masks]
-    classes = [dataset.anomalous[mask] for mask in masks]
+    classes, turns = [dataset.anomalous[mask] for mask in masks], turns_for(dataset.split.augment)
     steps, rows = options.steps or -(-EPOCHS * int(train.sum()) // BATCH), []
+    pictures = list[torch.Tensor]()
+
+    def load(frame: Frame) -> list[Pixels]:
+        return [dataset.views.first(frame, (side, side), strict=False)]
+
     for name in models:
-        tried, note = [], ""
+        tried, note, architecture = [], "", ClassifierArchitecture(name, side)
         for seed in range(options.seeds):
             torch.manual_seed(seed)
             try:
-                baseline = Baseline(name, side, device, pretrained=not note)
+                network = FrameClassifier(architecture, weights=not note)
             except Exception:  # timm and the model hub raise many kinds
-                baseline = Baseline(name, side, device, pretrained=False)
-                note = "no pre-trained weights"
-            deque(track(baseline.fit(pictures[0], classes[0], steps, seed), name, steps), maxlen=0)
-            val, test = ((classes[part], baseline.score(pictures[part])) for part in (1, 2))
+                network, note = FrameClassifier(architecture, False), "no pre-trained weights"
+            pictures = pictures or [shrunk_frames(network, dataset.among(m), load) for m in masks]
+            fitting = fit_classifier(network, pictures[0], classes[0], turns, steps, seed, device)
+            deque(track(fitting, name, steps), maxlen=0)
+            val, test = ((classes[at], _scores(network, pictures[at], device)) for at in (1, 2))
             threshold = choose_threshold(*val, options.target_sensitivity)
             tried.append(Tried(measure(*val, threshold), measure(*test, threshold)))
         rows.append(summarise(name, tried, note))
     return rows
 
 
-def _pictures(
-    dataset: SplitDataset, mask: Mask, side: int, track: Track
-) -> np.typing.NDArray[np.uint8]:
-    examples = dataset.among(mask)
-    loaded = attempt_each(
-        lambda each: dataset.views.first(each.frame, (side, side), strict=False), examples
-    )
-    pictures = np.empty((len(examples), side, side, 3), np.uint8)
-    for index, (_, pixels) in enumerate(readable(track(loaded, "Shrinking frames", len(examples)))):
-        pictures[index] = pixels
-    return pictures
+@torch.inference_mode()
+def _scores(network: FrameClassifier, pictures: torch.Tensor, device: Device) -> list[float]:
+    with device.autocast(training=True):
+        logits = [network(batch.to(device.place)) for batch in pictures.split(BATCH)]
+    return torch.cat(logits).double().sigmoid().tolist()

@@ -7,11 +7,14 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 
 from cropscout.model.backbone.embedding import Backbone, Tokens
+from cropscout.model.classifier import FrameClassifier
 from cropscout.model.mvvt import MVVT
 from cropscout.model.tiling import TILE
 from cropscout.model.training.batches import Section, TrainingFrame, sampled
+from cropscout.model.training.classifier_trainer import fit_classifier
 from cropscout.model.training.pixel_trainer import budget_on, fit_pixel_view
 from cropscout.model.training.trainer import BATCH, CROP_SIDE, Step, fit
 from cropscout.pipelines.features.threads import in_workers, worker_count
@@ -100,8 +103,15 @@ def _seconds(plan: Plan, waiting: Sequence[Job]) -> float:
         return fit(mvvt, frames, [], _ROUNDS, 0, device)
 
     seconds += time_for("tokens", on_tokens, BATCH * CROP_SIDE**2)
-    if view := plan.pixel_view:
-        budget, turns = budget_on(device), turns_for([])
+    view, budget, turns = plan.pixel_view, budget_on(device), turns_for([])
+    if isinstance(view, FrameClassifier):
+        blank = view.shrunk(torch.zeros(1, 1, 3))[None], np.zeros(1, bool)
+        seconds += time_for(
+            "pixels",
+            lambda: fit_classifier(copy.deepcopy(view), *blank, turns, _ROUNDS, 0, device),
+            math.inf,
+        )
+    elif view:
         seconds += time_for(
             "pixels",
             lambda: fit_pixel_view(copy.deepcopy(view), frames, turns, _ROUNDS, 0, device),

@@ -14,9 +14,11 @@ from cropscout.curation.common.files import digest
 from cropscout.curation.common.groups import Mask
 from cropscout.curation.images.orientations import UPRIGHT, orientations_for
 from cropscout.model.backbone.embedding import PATCHES
-from cropscout.model.pixel_view import PixelArchitecture, PixelView
+from cropscout.model.classifier import ClassifierArchitecture, FrameClassifier
+from cropscout.model.pixel_view import PixelArchitecture
 from cropscout.model.targets import output_count
 from cropscout.model.tiling import choose_stride
+from cropscout.model.training.classifier_trainer import classifier_steps
 from cropscout.model.training.pixel_trainer import budget_on
 from cropscout.model.training.trainer import steps_for
 from cropscout.pipelines.dataset.examples import labels_of
@@ -24,6 +26,7 @@ from cropscout.pipelines.dataset.split_dataset import SplitDataset
 from cropscout.pipelines.features.distributed import ProcessGroup
 from cropscout.pipelines.features.embedder import Embedder, Sizing
 from cropscout.pipelines.features.load_backbone import (
+    AnyPixelView,
     open_device,
     pretrained_backbone,
     pretrained_pixel_view,
@@ -60,7 +63,7 @@ class Plan:
     trials: Sequence[Trial]
     classes: list[str]
     jobs: dict[Job, int]
-    pixel_view: PixelView | None
+    pixel_view: AnyPixelView | None
     scored_by: dict[int, list[int]]
     embedder: Embedder
     bank: Bank
@@ -93,8 +96,12 @@ def plan_training(
     pixel_view = None
     if any(each.recipe.pixel_network for each in trials):
         stride = choose_stride(dataset.shape_sides(trained), embedder.sizing.scale or 1)
-        architecture = PixelArchitecture(options.pixel_network, output_count(len(classes)), stride)
-        pixel_view = pretrained_pixel_view(architecture, options.pixel_weights)
+        pixel_view = pretrained_pixel_view(
+            PixelArchitecture(options.pixel_network, output_count(len(classes)), stride)
+            if classes
+            else ClassifierArchitecture(options.pixel_network),
+            options.pixel_weights,
+        )
     jobs = dict(_jobs(dataset, trials, embedder, pixel_view))
 
     recipes = [
@@ -123,20 +130,23 @@ def plan_training(
 def _for_labels(recipe: Recipe, classes: Sequence[str]) -> Recipe:
     """Outlines and classes are learnt from shapes."""
     if not classes or recipe.architecture.class_token:
-        return replace(recipe, pixel_network=None)
+        return recipe
     outputs = output_count(len(classes))
     return replace(recipe, architecture=replace(recipe.architecture, outputs=outputs, cells=CELLS))
 
 
 def _jobs(
-    dataset: SplitDataset, trials: Sequence[Trial], embedder: Embedder, view: PixelView | None
+    dataset: SplitDataset, trials: Sequence[Trial], embedder: Embedder, view: AnyPixelView | None
 ) -> Iterator[tuple[Job, int]]:
     backbone = embedder.backbone
     for number, trial in enumerate(trials):
         recipe, examples = trial.recipe, dataset.among(trial.copies > 0)
         steps = steps_for(recipe.architecture, int(trial.copies.sum()))
         yield Job(number, "tokens"), recipe.steps or steps
-        if view and recipe.pixel_network:
+        if recipe.pixel_network and isinstance(view, FrameClassifier):
+            steps = classifier_steps(len(examples), backbone.device)
+            yield Job(number, "pixels"), recipe.steps or steps
+        elif recipe.pixel_network:
             tokens = sum(math.prod(embedder.grid(each.frame)) for each in examples)
             pixels = tokens * backbone.patch**2
             yield (

@@ -2,25 +2,33 @@
 
 import copy
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, cast
 
 import numpy as np
 import torch
 from torch import nn
 
+from cropscout.curation.coco import Frame
 from cropscout.curation.common.groups import Indices
-from cropscout.curation.common.parallel import Track
+from cropscout.curation.common.parallel import Track, attempt_each
+from cropscout.curation.images.load import Pixels
 from cropscout.curation.images.orientations import FREE, allowed_orientations
+from cropscout.model.classifier import FrameClassifier
 from cropscout.model.detector import Detector
 from cropscout.model.mvvt import MVVT
 from cropscout.model.pixel_view import PixelView
 from cropscout.model.training.batches import TrainingFrame
+from cropscout.model.training.classifier_trainer import fit_classifier
 from cropscout.model.training.pixel_trainer import Turns, fit_pixel_view
 from cropscout.model.training.trainer import Step, fit
+from cropscout.pipelines.dataset.examples import Example, readable
+from cropscout.pipelines.features.load_backbone import AnyPixelView, pixel_view_of
 from cropscout.pipelines.features.threads import interleave, worker_count
 from cropscout.pipelines.training.plan import Job, Plan
 from cropscout.pipelines.training.trials import Trial
+
+MOST_PICTURES = 3000  # are held in memory for a classifier
 
 
 class Learnt(NamedTuple):
@@ -50,7 +58,7 @@ def train_views(plan: Plan, track: Track) -> list[Learnt]:
             Detector(
                 backbone,
                 cast(MVVT, networks[Job(trial, "tokens")]),
-                cast(PixelView | None, networks.get(Job(trial, "pixels"))),
+                cast(AnyPixelView | None, networks.get(Job(trial, "pixels"))),
             ),
             {job.view: curve for job, curve in curves.items() if job.trial == trial},
         )
@@ -68,7 +76,7 @@ def _untrained(plan: Plan, job: Job) -> nn.Module:
     trial, backbone = plan.trials[job.trial], plan.embedder.backbone
     torch.manual_seed(trial.seed)
     if plan.pixel_view and job.view == "pixels":
-        view = PixelView(plan.pixel_view.architecture, weights=False)
+        view = pixel_view_of(plan.pixel_view.architecture, weights=False)
         view.encoder = copy.deepcopy(plan.pixel_view.encoder)
         return view
     mvvt = MVVT(backbone.width, trial.recipe.architecture)
@@ -77,19 +85,40 @@ def _untrained(plan: Plan, job: Job) -> nn.Module:
 
 
 def _train(plan: Plan, job: Job, network: nn.Module) -> Iterator[None]:
-    trial, device, curve = plan.trials[job.trial], plan.embedder.backbone.device, []
-    frames, count = _frames(plan, trial, trial.copies), plan.jobs[job]
-    if isinstance(network, MVVT):
-        held = _frames(plan, trial, trial.held.astype(int))
-        steps = fit(network, frames, held, count, trial.seed, device, trial.recipe.loss)
-    else:
-        turns = turns_for(plan.dataset.split.augment)
-        steps = fit_pixel_view(cast(PixelView, network), frames, turns, count, trial.seed, device)
-    for step in steps:
+    curve = []
+    for step in _steps(plan, plan.trials[job.trial], plan.jobs[job], network):
         curve.append(step)
         yield None
     weights = {name: value.cpu().numpy() for name, value in network.state_dict().items()}
     plan.checkpoints.put(job.checkpoint, weights | {"curve": np.array(curve, float)})
+
+
+def _steps(plan: Plan, trial: Trial, count: int, network: nn.Module) -> Iterator[Step]:
+    device, turns = plan.embedder.backbone.device, turns_for(plan.dataset.split.augment)
+    if isinstance(network, FrameClassifier):
+        whole = [
+            example
+            for index, example in enumerate(plan.dataset.examples)
+            if trial.copies[index] and index not in trial.hidden
+        ]
+        whole = whole[:: -(-len(whole) // MOST_PICTURES)]
+        pictures = shrunk_frames(network, whole, plan.embedder.pixels)
+        anomalous = np.array([each.anomalous for each in whole])
+        return fit_classifier(network, pictures, anomalous, turns, count, trial.seed, device)
+    frames = _frames(plan, trial, trial.copies)
+    if isinstance(network, PixelView):
+        return fit_pixel_view(network, frames, turns, count, trial.seed, device)
+    held = _frames(plan, trial, trial.held.astype(int))
+    return fit(cast(MVVT, network), frames, held, count, trial.seed, device, trial.recipe.loss)
+
+
+def shrunk_frames(
+    classifier: FrameClassifier,
+    examples: Sequence[Example],
+    load: Callable[[Frame], Sequence[Pixels]],
+) -> torch.Tensor:
+    done = attempt_each(lambda each: classifier.shrunk(torch.tensor(load(each.frame)[0])), examples)
+    return torch.stack([picture for _, picture in readable(done)])
 
 
 def _frames(plan: Plan, trial: Trial, copies: Indices) -> list[TrainingFrame]:
