@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
 CONFIDENCE = 0.75  # that the sensitivity on frames like these is at least the target
+NEW_FLIGHT_DROP = float(np.log(2))  # anomalies score lower on a new flight: half the odds
 _EDGE = 1e-6
 
 
@@ -14,11 +15,17 @@ def logits_of(scores: ArrayLike) -> NDArray[np.float64]:
 
 
 def choose_threshold(
-    anomalous: ArrayLike, scores: ArrayLike, target: float, independent: int | None = None
+    anomalous: ArrayLike,
+    scores: ArrayLike,
+    target: float,
+    independent: int | None = None,
+    *,
+    known_flights: bool = False,
 ) -> float:
     """A threshold that new anomalies pass at the target rate, with allowance for a small sample.
 
-    Tokens of one shape are not independent, so for them that count is given.
+    Tokens of one shape are not independent, so for them that count is given. With
+    `known_flights`, the model has trained on other frames of these flights.
     """
     truth = np.asarray(anomalous, dtype=bool)
     logits = logits_of(scores)
@@ -32,6 +39,7 @@ def choose_threshold(
     if not rank and not independent:  # even the lowest of so few is too high
         reach = special.stdtrit(max(count - 1, 1), min(target, 0.995)) * (1 + 1 / count) ** 0.5
         safe = min(safe, positive.mean() - reach * (positive.std(ddof=1) if count > 1 else 1))
+    safe -= NEW_FLIGHT_DROP * known_flights
     if not truth.all() and (highest_normal := logits[~truth].max()) < safe:
         safe = (safe + highest_normal) / 2  # which costs nothing on these frames
     return max(_EDGE, round(float(special.expit(safe)), 6))

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import safetensors.torch
@@ -65,7 +66,9 @@ def load_run(run: Run, device: str = "auto", precision: str = "auto") -> Loaded:
         mvvt = MVVT(backbone.width, msgspec.convert(settings.architecture, Architecture))
         pixel_view = None
         if settings.pixel_view:
-            kind = ClassifierArchitecture if "side" in settings.pixel_view else PixelArchitecture
+            kind: Any = (
+                ClassifierArchitecture if "side" in settings.pixel_view else PixelArchitecture
+            )
             pixel_view = pixel_view_of(msgspec.convert(settings.pixel_view, kind), weights=False)
         detector = Detector(backbone, mvvt, pixel_view, settings.pixel_weight)
         detector.load_state_dict(_renamed(weights, _BACKBONE, "backbone."))

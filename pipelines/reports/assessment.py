@@ -98,10 +98,14 @@ def units_of(
     return Units(np.concatenate(anomalous), np.concatenate(scores), thresholds, owners)
 
 
-def threshold_for(held_out: Sequence[ScoredExample], target: float, *, by_token: bool) -> float:
+def threshold_for(
+    held_out: Sequence[ScoredExample], target: float, *, by_token: bool, known_flights: bool
+) -> float:
     units = units_of(held_out, by_token=by_token)
     shapes = sum(len(each.example.shapes()) for each in held_out) if by_token else None
-    return choose_threshold(units.anomalous, units.scores, target, shapes)
+    return choose_threshold(
+        units.anomalous, units.scores, target, shapes, known_flights=known_flights
+    )
 
 
 def assess(outcomes: Sequence[ScoredExample], *, by_token: bool) -> Assessment:

@@ -123,10 +123,9 @@ def _facts(settings: runs.RunSettings, plan: Plan) -> Iterator[str]:
         if trial.hidden
         else "."
     )
-    within = {each.group for each in held} & {each.group for each in trained}
     yield (
         f"{count(len(held), 'other frame')} were held out"
-        + ", from flights that it also learnt from" * bool(within)
+        + ", from flights that it also learnt from" * trial.holds_out_known_flights(dataset)
         + f". They set the threshold, {settings.threshold:.3f}, for a sensitivity of "
         f"{settings.target_sensitivity:g}"
         + f"; the cut of the outlines, {settings.outline_cut:.2f}, for a true area"

@@ -55,7 +55,12 @@ def _fitted(plan: Plan, number: int, learnt: Learnt, target_sensitivity: float) 
 
     detector.pixel_weight = choose_pixel_weight(detector, dataset.among(trial.held), logits)
     held = scored(trial.held, Cuts(0.5, 0.5))
-    threshold = threshold_for(held, target_sensitivity, by_token=dataset.split.by_token)
+    threshold = threshold_for(
+        held,
+        target_sensitivity,
+        by_token=dataset.split.by_token,
+        known_flights=trial.holds_out_known_flights(dataset),
+    )
     draws_outlines = detector.mvvt.architecture.cells > 1
     cuts = Cuts(threshold, choose_outline_cut(held, threshold) if draws_outlines else threshold)
     return Fitted(detector, cuts, learnt.curves, scored(trial.held, cuts), scored(trial.test, cuts))

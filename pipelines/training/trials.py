@@ -48,6 +48,10 @@ class Trial:
     start: dict[str, Tensor] = field(default_factory=dict)
     hidden: dict[int, Polygons] = field(default_factory=dict)
 
+    def holds_out_known_flights(self, dataset: SplitDataset) -> bool:
+        groups = np.array(dataset.grouped.groups)
+        return bool(np.isin(groups[self.held], groups[self.copies > 0]).any())
+
 
 def recipe_for(options: ModelOptions) -> Recipe:
     return Recipe(
@@ -116,7 +120,8 @@ def _held_out_choices(dataset: SplitDataset, pool: Mask, val: Mask, seed: int) -
     if pieces > groups or not val.any():
         count = min(pieces, HELD_ONE_IN)
         numbers = grouped.folds(pool, count, seed, pieces).numbers
-        yield from (numbers == number for number in range(count))
+        folds = (numbers == number for number in range(count))
+        yield from sorted(folds, key=lambda held: -len(grouped.members(held)))
     yield val
 
 

@@ -41,7 +41,7 @@ def test_the_threshold_comes_from_held_out_frames_and_the_figures_from_test(show
         return [row["anomalous"] == "true" for row in table], [float(row["score"]) for row in table]
 
     metrics = json.loads((shown.trained.folder / "metrics.json").read_text())
-    assert metrics["threshold"] == choose_threshold(*scored("held out"), 0.95)
+    assert metrics["threshold"] == choose_threshold(*scored("held out"), 0.95, known_flights=True)
     assert metrics["test"]["auroc"] == pytest.approx(roc_auc_score(*scored("tested")))
     assert sum(metrics["test"]["confusion_matrix"].values()) == len(scored("tested")[0])
     assert set(metrics["test"]) > {"sensitivity", "specificity", "accuracy", "precision", "f1"}

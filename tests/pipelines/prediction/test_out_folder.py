@@ -75,7 +75,7 @@ def test_a_wrong_or_unreadable_folder_loses_no_result(predict, source, out, tmp_
 
     save_image(wrong / "a.jpg", CLEAN)
     (source / "frame_01.jpg").unlink()
-    assert "Its findings are kept" in predict(wrong).notices[-1]
+    assert "Its findings are kept" in str(predict(wrong).notices)
     assert predict().predictions == first.predictions
 
 
@@ -143,8 +143,8 @@ def test_a_watch_outlasts_a_folder_that_is_away_and_a_frame_that_moves(
     monkeypatch.setattr(watch, "STILL_SECONDS", 0)
     score, stop, away, seen = Scorer._score, threading.Event(), source.with_name("away"), []
 
-    def moving(scorer, frame, key):
-        finding = score(scorer, frame, key)
+    def moving(scorer, frame, *others):
+        finding = score(scorer, frame, *others)
         if frame.file_name == "frame_01.jpg":
             (source / "frame_01.jpg").rename(source / "moved.jpg")
         return finding

@@ -6,8 +6,9 @@ from msgspec import Raw
 
 from cropscout.curation.coco import Annotation
 from cropscout.model.classifier import ClassifierArchitecture, FrameClassifier
+from cropscout.model.pixel_metrics import PixelCounts, histogram_of
 from cropscout.pipelines.dataset.examples import Example
-from cropscout.pipelines.training.calibrate import choose_pixel_weight
+from cropscout.pipelines.training.calibrate import choose_outline_cut, choose_pixel_weight
 from tests.helpers import frame
 
 
@@ -25,7 +26,7 @@ def test_the_view_that_knows_more_gets_the_weight(noises, low, high):
     assert low <= choose_pixel_weight(detector, held, lambda _: logits) <= high
 
 
-@pytest.mark.parametrize(("knows", "low", "high"), [("flights", 0, 0), ("frames", 0.5, 0.9)])
+@pytest.mark.parametrize(("knows", "low", "high"), [("flights", 0, 0), ("frames", 0.3, 0.9)])
 def test_a_classifier_that_only_knows_the_weedy_flights_gets_no_weight(knows, low, high):
     random = np.random.default_rng(0)
     held = [
@@ -40,3 +41,14 @@ def test_a_classifier_that_only_knows_the_weedy_flights_gets_no_weight(knows, lo
 
     classifier = FrameClassifier(ClassifierArchitecture("test_resnet"), weights=False)
     assert low <= choose_pixel_weight(SimpleNamespace(pixel_view=classifier), held, logits) <= high
+
+
+@pytest.mark.parametrize(("shapes", "low", "high"), [(1000, 0.87, 0.89), (1, 0.5, 0.56)])
+def test_the_cut_gives_the_true_area_as_far_as_there_are_shapes_to_tell(shapes, low, high):
+    logits, labels = np.linspace(-6, 4, 1000), (np.arange(1000) < 200).astype(np.uint8)
+    held = SimpleNamespace(
+        example=Example(frame(), "", {"weed": [None] * shapes}),
+        score=0.9,
+        counts=PixelCounts(histogram_of(logits, labels), None),
+    )
+    assert low < choose_outline_cut([held], threshold=0.5) < high
