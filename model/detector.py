@@ -76,14 +76,14 @@ class Detector(nn.Module):
         return self._logits(*views).cpu().numpy()
 
     @torch.inference_mode()
-    def pixel_logits(self, views: Sequence[NDArray[np.uint8]]) -> list[NDArray[np.float32]]:
-        """Empty without a pixel view."""
+    def pixel_logits(self, views: Sequence[NDArray[np.uint8]]) -> list[NDArray[np.float16]]:
+        """Empty without a pixel view. Training stores these for every frame that it scores."""
         if not self.pixel_view:
             return []
         device = self.backbone.device
         with device.autocast():
             logits = self.pixel_view.whole(torch.tensor(views[0], device=device.place))
-        return [logits.cpu().numpy()]
+        return [logits.half().cpu().numpy()]
 
     @torch.inference_mode()
     def heat(self, logits: Sequence[NDArray[np.floating]]) -> Heat:

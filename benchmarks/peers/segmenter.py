@@ -23,7 +23,10 @@ class Segmenter:
         torch.manual_seed(seed)
         self.random = np.random.default_rng(seed)
         self.network = smp.FPN(
-            "tu-resnet18.a1_in1k", decoder_pyramid_channels=32, decoder_segmentation_channels=32
+            "tu-resnet18.a1_in1k",
+            encoder_weights=True,
+            decoder_pyramid_channels=32,
+            decoder_segmentation_channels=32,
         ).to(memory_format=torch.channels_last)
 
     def fit(self, frames, seconds):

@@ -116,7 +116,7 @@ class Embedder:
 
     def logits(
         self, frame: Frame, sections: Sequence[OrientedSection], detectors: Sequence[Detector]
-    ) -> list[list[NDArray[np.float32]]]:
+    ) -> list[list[NDArray[np.floating]]]:
         """Each detector's upright logits, from all the sections of a frame."""
         pixels = self.pixels(frame) if any(each.pixel_view for each in detectors) else []
         by_section = [

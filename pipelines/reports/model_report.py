@@ -100,7 +100,7 @@ def _card(outcome: ScoredExample, views: Views) -> list[Card]:
     except BadFileError:
         return []
     outlines = outlines_of(heat, cuts.outline, frame.size_wh) * (heat.score >= cuts.threshold)
-    classes = outcome.classes[: len(heat.classes)] or [""]
+    classes = outcome.classes[: len(heat.classes)]
     found = by_class(regions_of(outlines, classes), classes)
     drawn = outcome.example.polygons()
     picture = heat_picture(pixels, heat.cells, found, frame.size_wh, PICTURE_SIDE, drawn)

@@ -40,7 +40,7 @@ def score_example(
     example: Example, make_heat: Callable[[], Heat], cuts: Cuts, classes: Sequence[str]
 ) -> ScoredExample:
     heat, counts = make_heat(), None
-    if classes and not example.weakly_labelled:
+    if not example.weakly_labelled:
         times = math.ceil(MIN_CELLS * len(heat.tokens) / len(heat.cells))
         cells, *shares = (
             np.asarray(cv2.resize(each, None, fx=times, fy=times), np.float32)

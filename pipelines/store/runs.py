@@ -18,6 +18,7 @@ from cropscout.pipelines.store.workspace import Workspace
 
 RUN_FORMAT, OLDEST_RUN_FORMAT = 4, 3
 WEIGHTS, SETTINGS, METRICS = "model.safetensors", "settings.json", "metrics.json"
+UNNAMED_CLASS = "anomaly"
 FRAMES, REPORT = "frames.csv", "report.html"
 SIGNATURES, FEATURES = "signatures.json", "features.npz"  # of the frames that it trained on
 
@@ -61,7 +62,7 @@ class RunSettings(Struct, kw_only=True):
     training_frames: Raw = Raw(b"null")  # screening's `Reference`, which takes OpenCV to load
 
     def __post_init__(self) -> None:
-        self.classes = self.classes or [self.label or "anomaly"]
+        self.classes = self.classes or [self.label or UNNAMED_CLASS]
         self.outline_cut = self.outline_cut or self.threshold
 
 

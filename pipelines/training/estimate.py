@@ -12,6 +12,7 @@ import torch
 from cropscout.model.backbone.embedding import Backbone, Tokens
 from cropscout.model.classifier import FrameClassifier
 from cropscout.model.mvvt import MVVT
+from cropscout.model.pixel_view import PixelView
 from cropscout.model.tiling import TILE
 from cropscout.model.training.batches import Section, TrainingFrame, sampled
 from cropscout.model.training.classifier_trainer import fit_classifier
@@ -59,7 +60,8 @@ def estimate(plan: Plan, options: FitOptions) -> Estimate:
         scale=embedder.sizing.scale,
         frames=len(bank.requests),
         frames_in_bank=len(bank.sections),
-        cache_gb=sum(map(bank.cache.size, bank.cache.reserved.values())) / 1e9,
+        cache_gb=(sum(map(bank.cache.size, bank.cache.reserved.values())) + _logit_bytes(plan))
+        / 1e9,
         models=len(plan.trials),
         views_done=len(plan.jobs) - len(waiting),
         steps={job.view: steps for job, steps in plan.jobs.items()},
@@ -70,6 +72,22 @@ def estimate(plan: Plan, options: FitOptions) -> Estimate:
         source_has_changed=dataset.workspace.source_has_changed(),
         in_force=options.as_typed(MODEL_OPTIONS),
     )
+
+
+def _scored_tokens(plan: Plan) -> int:
+    return sum(
+        len(trials) * math.prod(plan.embedder.grid(plan.dataset.examples[index].frame))
+        for index, trials in plan.scored_by.items()
+    )
+
+
+def _logit_bytes(plan: Plan) -> float:
+    """The pixel view's, which are kept until the run is calibrated and its report is written."""
+    if not isinstance(plan.pixel_view, PixelView):
+        return 0
+    architecture = plan.pixel_view.architecture
+    cells = _scored_tokens(plan) * (plan.embedder.backbone.patch / architecture.stride) ** 2
+    return 2 * architecture.outputs * cells
 
 
 def _seconds(plan: Plan, waiting: Sequence[Job]) -> float:
@@ -84,10 +102,7 @@ def _seconds(plan: Plan, waiting: Sequence[Job]) -> float:
         seconds += sections * each / processes
 
     frames = [_blank_frame(backbone)]
-    scored_tokens = sum(
-        len(trials) * math.prod(plan.embedder.grid(plan.dataset.examples[index].frame))
-        for index, trials in plan.scored_by.items()
-    )
+    scored_tokens = _scored_tokens(plan)
 
     def time_for(view: str, train: Callable[[], Iterator[Step]], tokens_a_step: float) -> float:
         if not (own := [plan.jobs[job] for job in waiting if job.view == view]):

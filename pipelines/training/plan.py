@@ -81,6 +81,8 @@ def plan_training(
     trained = np.any([trial.copies for trial in trials], axis=0)
     embedder = _embedder(dataset, trained, options)
     classes = labels_of(dataset.among(trained))
+    if options.preset == "paper" and len(classes) > 1:  # it cannot tell them apart
+        classes = []
     trials = [replace(each, recipe=_for_labels(each.recipe, classes)) for each in trials]
     scored_by = defaultdict[int, list[int]](list)
     for number, trial in enumerate(trials):

@@ -12,6 +12,7 @@ from cropscout.model.training.trainer import Step
 from cropscout.pipelines.dataset.examples import Example, labels_of, readable
 from cropscout.pipelines.reports.assessment import threshold_for
 from cropscout.pipelines.reports.scored import Cuts, ScoredExample, score_example
+from cropscout.pipelines.store.runs import UNNAMED_CLASS
 from cropscout.pipelines.training.calibrate import Logits, choose_outline_cut, choose_pixel_weight
 from cropscout.pipelines.training.plan import Plan
 from cropscout.pipelines.training.train_views import Learnt
@@ -39,7 +40,9 @@ def score_trials(
 
 def _fitted(plan: Plan, number: int, learnt: Learnt, target_sensitivity: float) -> Fitted:
     dataset, trial, detector = plan.dataset, plan.trials[number], learnt.detector
-    classes = list(dict.fromkeys([*plan.classes, *labels_of(dataset.examples)]))
+    classes = list(
+        dict.fromkeys([*(plan.classes or [UNNAMED_CLASS]), *labels_of(dataset.examples)])
+    )
 
     def logits(example: Example) -> Logits:
         return list(plan.checkpoints.get(_name(example, number)).values())

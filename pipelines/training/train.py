@@ -146,7 +146,7 @@ def _settings(plan: Plan, options: TrainOptions, fitted: Fitted) -> runs.RunSett
         second_value_ranges=source.second_value_ranges,
         anomaly_labels=source.anomaly_labels + source.guessed_labels,
         other_labels=other_labels(dataset.workspace),
-        classes=plan.classes if draws_outlines else plan.classes[: len(plan.classes) == 1],
+        classes=plan.classes,
         cautions=[
             *cautions.about_labels(dataset.among(trial.copies > 0), draws_outlines=draws_outlines),
             *cautions.about_threshold(dataset.among(trial.held), by_token=dataset.split.by_token),

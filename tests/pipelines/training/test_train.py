@@ -9,6 +9,7 @@ from cropscout import UserError
 from cropscout.curation.app.database import free_port
 from cropscout.curation.images.load import load_image
 from cropscout.pipelines.demo import survey
+from cropscout.pipelines.options.model import ModelOptions
 from cropscout.pipelines.training import score, train_views
 from tests.helpers import QUICK, SMALL_BACKBONE, rows, save_flights, save_image, save_label
 
@@ -117,3 +118,17 @@ def test_a_lower_target_sensitivity_raises_the_threshold_and_is_remembered(shown
     assert lenient.threshold > shown.trained.threshold
     assert lenient.scores == shown.trained.scores
     assert "--target-sensitivity 0.5" in " ".join(cropscout.train(field, steps=1).in_force)
+
+
+@pytest.mark.parametrize(
+    ("named", "preset", "pixel_weights"),
+    [
+        ({}, "default", "old.safetensors"),
+        ({"preset": "quick"}, "quick", None),
+        ({"pixel_network": "resnet18"}, "default", None),
+    ],
+)
+def test_remembered_weights_go_only_with_their_own_network(named, preset, pixel_weights):
+    stored = ModelOptions(scale=0.5).of_the_model() | {"pixel_weights": "old.safetensors"}
+    options = ModelOptions.of(**named).like(stored)
+    assert (options.preset, options.pixel_weights, options.scale) == (preset, pixel_weights, 0.5)
