@@ -14,7 +14,7 @@ import segmentation_models_pytorch as smp
 import torch
 from torch.nn import functional
 
-BATCH, SIDE, RATE = 16, 192, 1e-3
+BATCH, SIDE, RATE, WIDTH = 16, 192, 1e-3, 32
 IGNORED = 255
 
 
@@ -25,9 +25,18 @@ class Segmenter:
         self.network = smp.FPN(
             "tu-resnet18.a1_in1k",
             encoder_weights=True,
-            decoder_pyramid_channels=32,
-            decoder_segmentation_channels=32,
-        ).to(memory_format=torch.channels_last)
+            decoder_pyramid_channels=WIDTH,
+            decoder_segmentation_channels=WIDTH,
+            decoder_dropout=0,
+        )
+        # Its group norms go by each picture's own statistics, so a whole frame is read unlike a
+        # crop: on soy it then outlined 15 times the true area.
+        for block in self.network.decoder.modules():
+            for name, layer in block.named_children():
+                if isinstance(layer, torch.nn.GroupNorm):
+                    setattr(block, name, torch.nn.BatchNorm2d(WIDTH))
+        self.network.to(memory_format=torch.channels_last)
+        self.network.segmentation_head[1] = torch.nn.Identity()  # `_logits` upsamples, in float32
 
     def fit(self, frames, seconds):
         """`frames` are pixels and a mask each. Returns how many steps fitted into the time."""
@@ -61,7 +70,8 @@ class Segmenter:
 
     def _logits(self, pixels):
         with torch.autocast("cpu", torch.bfloat16):
-            return self.network((pixels.permute(0, 3, 1, 2).float() - 116) / 58).float()
+            logits = self.network((pixels.permute(0, 3, 1, 2).float() - 116) / 58)
+        return functional.interpolate(logits.float(), scale_factor=4, mode="bilinear")
 
     def _crop(self, frames, spots):
         """Around one of the spots, or anywhere; mirrored, turned and tinted."""

@@ -79,6 +79,9 @@ def plan_training(
 ) -> Plan:
     """All trials share one pass of the backbone. The caller has the sole use of the cache."""
     trained = np.any([trial.copies for trial in trials], axis=0)
+    # In cross-validation every frame counts, so that other folds find the same tokens cached.
+    tested = [trial.test for trial in trials]
+    trained |= np.any(tested, axis=0) & ~np.all(tested, axis=0)
     embedder = _embedder(dataset, trained, options)
     classes = labels_of(dataset.among(trained))
     if options.preset == "paper" and len(classes) > 1:  # it cannot tell them apart

@@ -16,6 +16,7 @@ import cropscout
 from cropscout import UserError
 from cropscout.curation.common.files import sole_use
 from cropscout.pipelines.features.load_backbone import _downloaded
+from cropscout.pipelines.options.model import ModelOptions
 from cropscout.pipelines.store.workspace import Workspace
 from tests.helpers import SMALL_BACKBONE, contents, save_flights, save_pair, shape
 
@@ -81,7 +82,7 @@ def test_after_a_sigkill_at_each_write_the_commands_end_as_they_would_have(sourc
 
 def test_a_run_that_cannot_be_finished_leaves_no_run(field, monkeypatch):
     before = contents(field / "runs")
-    monkeypatch.setattr("cropscout.pipelines.training.train.write_report", None)
+    monkeypatch.setattr("cropscout.pipelines.training.save_run.write_report", None)
     with pytest.raises(TypeError):
         cropscout.train(field, trunk=SMALL_BACKBONE, steps=1)
     assert contents(field / "runs") == before
@@ -112,10 +113,14 @@ def test_a_moved_workspace_with_a_ruined_cache_trains_offline_and_leaves_its_sou
         if path.is_file():
             path.write_bytes(b"\xff" * path.stat().st_size)
     weights = shutil.copy(_downloaded(SMALL_BACKBONE), tmp_path / "backbone.safetensors")
+    pixels = shutil.copy(_downloaded(ModelOptions.pixel_network), tmp_path / "pixels.safetensors")
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "empty"))
     with pytest.raises(UserError, match="--trunk-weights"):
         cropscout.train(moved, **options)
-    assert cropscout.train(moved, trunk_weights=weights, **options).scores == first.scores
+    options["trunk_weights"] = weights
+    with pytest.raises(UserError, match="--pixel-weights"):
+        cropscout.train(moved, **options)
+    assert cropscout.train(moved, pixel_weights=pixels, **options).scores == first.scores
     cropscout.predict(source, tmp_path / "out", moved, labelme=True)
     assert [path.stat().st_mtime_ns for path in paths] == before
