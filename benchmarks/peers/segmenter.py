@@ -29,8 +29,7 @@ class Segmenter:
             decoder_segmentation_channels=WIDTH,
             decoder_dropout=0,
         )
-        # Its group norms go by each picture's own statistics, so a whole frame is read unlike a
-        # crop: on soy it then outlined 15 times the true area.
+        # Its group norms go by each picture's own statistics, so a frame is read unlike a crop.
         for block in self.network.decoder.modules():
             for name, layer in block.named_children():
                 if isinstance(layer, torch.nn.GroupNorm):
