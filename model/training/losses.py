@@ -13,7 +13,7 @@ from cropscout.model.training.batches import Batch
 
 Loss = Literal["eq14", "cross-entropy", "mse"]
 TOP_TOKENS = 3
-POOLED_WEIGHT, DICE_WEIGHT, PEAK_WEIGHT, CLASS_WEIGHT = 0.5, 1.0, 0.5, 0.3
+POOLED_WEIGHT, PEAK_WEIGHT, CLASS_WEIGHT = 0.5, 0.5, 0.3
 _FAR_BELOW = -20.0
 
 
@@ -53,7 +53,7 @@ def pixel_loss(
     loss = (cost(-anomaly) * drawn + cost(anomaly) * normal).sum() / known.sum().clamp(min=1)
     heat = anomaly.sigmoid()
     dice = (2 * (heat * drawn).sum() + 1) / ((heat * known + drawn).sum() + 1)
-    loss = loss + DICE_WEIGHT * (1 - dice)
+    loss = loss + (1 - dice)
 
     # Those two go by area, but one small plant decides a frame's verdict.
     holds_anomaly = (marked >= MIN_COVER).flatten(1).any(dim=1)

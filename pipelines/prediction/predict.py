@@ -86,7 +86,8 @@ def predict(options: PredictOptions) -> Predicted:
 
 def _was_scored(source: Path, out: OutFolder) -> bool:
     """Then its frames may all have been archived, and it still has results."""
-    return any(each.folder == folder_name(source) for each in Journal(out, 0).read())
+    name = folder_name(source)
+    return any(each.folder == name for each in Journal(out, 0).read())
 
 
 def _score_all(session: PredictionSession, processes: ProcessGroup, track: Track) -> Predicted:

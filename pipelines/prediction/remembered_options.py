@@ -29,11 +29,12 @@ def with_last_options(options: PredictOptions, out: OutFolder) -> PredictOptions
 def remembered(options: PredictOptions) -> dict[str, Any]:
     """A run is remembered only if one was named: otherwise the newest is meant."""
     values = {name: getattr(options, name) for name in REMEMBERED}
+    run = _run_of(options)
     if options.run:
-        values["run"] = _run_of(options).folder
+        values["run"] = run.folder
     for name in ("run", "second_view"):
         values[name] = values[name] and folder_name(Path(values[name]).expanduser())
-    values["run_created"] = _run_of(options).settings.created
+    values["run_created"] = run.settings.created
     return values | {"folder": folder_name(Path(options.folder).expanduser())}
 
 
