@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
 from cropscout.model.backbone.embedding import Tokens
 from cropscout.model.targets import ANOMALOUS, IGNORED, LabelMap, Targets
 from cropscout.model.tiling import Box
+from cropscout.model.training.descent import Arrays
 
 AIMED_SHARE = 0.4  # of a batch is aimed at an anomaly
 SAMPLES = 4  # of a label map are kept along each token's side
@@ -84,8 +84,8 @@ class Sampler:
     Among aimed draws, a class has a share by the square root of its frames, so rare ones gain.
     """
 
-    def __init__(self, frames: Sequence[TrainingFrame], random: np.random.Generator) -> None:
-        self.random, self._frames = random, frames
+    def __init__(self, frames: Sequence[TrainingFrame]) -> None:
+        self._frames = frames
         by_class = defaultdict(list)
         for frame in frames:
             for section in frame.sections:
@@ -99,26 +99,26 @@ class Sampler:
         self._aimed = np.cumsum([w / max(own.sum(), 1e-9) ** 0.5 for own in weights for w in own])
         self._anywhere = np.cumsum([frame.copies for frame in frames], dtype=float)
 
-    def draws(self, count: int, aimed_share: float = AIMED_SHARE) -> Iterator[Draw]:
+    def draws(
+        self, count: int, random: np.random.Generator, aimed_share: float = AIMED_SHARE
+    ) -> Iterator[Draw]:
+        def pick(cumulative: NDArray[np.float64]) -> int:
+            return int(cumulative.searchsorted(random.random() * cumulative[-1], side="right"))
+
         for number in range(count):
             if self._marked and number < aimed_share * count:
-                frame, section, tokens = self._marked[self._pick(self._aimed)]
+                frame, section, tokens = self._marked[pick(self._aimed)]
             else:
-                frame = self._frames[self._pick(self._anywhere)]
+                frame = self._frames[pick(self._anywhere)]
                 sections = frame.sections
-                section = sections[int(self.random.integers(len(sections)))]
+                section = sections[int(random.integers(len(sections)))]
                 scored = section.samples[::SAMPLES, ::SAMPLES] != IGNORED
                 tokens = np.argwhere(scored | ~scored.any())
-            yield Draw(frame, section, tokens[self.random.integers(len(tokens))])
-
-    def _pick(self, cumulative: NDArray[np.float64]) -> int:
-        return int(cumulative.searchsorted(self.random.random() * cumulative[-1], side="right"))
+            yield Draw(frame, section, tokens[random.integers(len(tokens))])
 
 
-def token_batch(
-    draws: Sequence[Draw], side: int, random: np.random.Generator, place: torch.device
-) -> Batch:
-    """Crops of `side` tokens, at any even offset."""
+def token_batch(draws: Sequence[Draw], side: int, random: np.random.Generator) -> Arrays:
+    """Crops of `side` tokens, at any even offset, in the order of `Batch`."""
     crops = []
     for frame, section, token in draws:
         corner = 2 * (token // 2 - random.integers(side // 2, size=2))
@@ -126,7 +126,4 @@ def token_batch(
         box = Box(top, left, side, side)
         labels = section.targets[box.slices()], section.samples[box.slices(SAMPLES)]
         crops.append((*section.tokens().crop(box), *labels, frame.anomalous))
-    fine, coarse, *others = (
-        torch.from_numpy(np.stack(part)).to(place) for part in zip(*crops, strict=True)
-    )
-    return Batch(fine.float(), coarse.float(), *others)
+    return [np.stack(part) for part in zip(*crops, strict=True)]

@@ -10,8 +10,8 @@ from torch.nn import functional
 
 from cropscout.model.classifier import FrameClassifier
 from cropscout.model.device import Device
+from cropscout.model.training.descent import Arrays, Step, batches_of, descend
 from cropscout.model.training.pixel_trainer import Turns, fine_tuning
-from cropscout.model.training.trainer import Step, descend
 
 BATCH, EPOCHS = 16, 10
 MIN_STEPS, MAX_STEPS = 100, 400
@@ -33,21 +33,23 @@ def fit_classifier(
     device: Device,
 ) -> Iterator[Step]:
     """Train in place on balanced batches of (picture, RGB, y, x) bytes, turned and lit anew."""
-    random = np.random.default_rng(seed)
     probabilities = 1 / np.bincount(anomalous)[anomalous.astype(int)]
-    optimizer, schedule = fine_tuning(classifier.to(device.place), RATE, steps)
-    for _ in range(steps):
+
+    def batch(random: np.random.Generator) -> Arrays:
         drawn = random.choice(len(pictures), BATCH, p=probabilities / probabilities.sum())
-        batch = pictures[drawn].to(device.place).float()
-        linear = torch.tensor(np.array([turns.draw(random) for _ in drawn])).to(batch)
-        grid = functional.affine_grid(functional.pad(linear, (0, 1)), list(batch.shape), False)
-        batch = functional.grid_sample(batch, grid, "bilinear", "reflection", False)
-        batch = batch * torch.tensor(random.uniform(0.8, 1.2, (BATCH, 1, 1, 1))).to(batch)
+        linear = np.array([turns.draw(random) for _ in drawn], np.float32)
+        gains = random.uniform(0.8, 1.2, (BATCH, 1, 1, 1)).astype(np.float32)
+        return pictures.numpy()[drawn], linear, gains, anomalous[drawn].astype(np.float32)
+
+    def loss_of(pixels: Tensor, linear: Tensor, gains: Tensor, truth: Tensor) -> Tensor:
+        grid = functional.affine_grid(functional.pad(linear, (0, 1)), list(pixels.shape), False)
+        pixels = functional.grid_sample(pixels * gains, grid, "bilinear", "reflection", False)
         with device.autocast(training=True):
-            logits = classifier.train()(batch.contiguous(memory_format=torch.channels_last))
-        truth = torch.from_numpy(anomalous[drawn]).to(logits)
-        loss = functional.binary_cross_entropy_with_logits(logits, truth)
-        descend(classifier, optimizer, loss)
+            logits = classifier(pixels.contiguous(memory_format=torch.channels_last))
+        return functional.binary_cross_entropy_with_logits(logits, truth)
+
+    optimizer, schedule = fine_tuning(classifier.to(device.place), RATE, steps)
+    batches = batches_of(batch, steps, seed, device)
+    for loss in descend(classifier, optimizer, loss_of, batches, device):
         schedule.step()
-        yield Step(loss.item())
-    classifier.eval()
+        yield Step(loss)

@@ -8,14 +8,14 @@ import cv2
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import nn
+from torch import Tensor, nn
 
 from cropscout.model.device import Device
 from cropscout.model.pixel_view import PixelView
 from cropscout.model.targets import LabelMap
 from cropscout.model.training.batches import Draw, Sampler, TrainingFrame
+from cropscout.model.training.descent import Arrays, Step, batches_of, descend, one_cycle
 from cropscout.model.training.losses import pixel_loss
-from cropscout.model.training.trainer import Step, descend, one_cycle
 
 LEARNING_RATE, DECODER_RATE = 5e-4, 2e-3
 AIMED_SHARE = 0.5
@@ -61,24 +61,23 @@ def fit_pixel_view(
     device: Device,
 ) -> Iterator[Step]:
     """Train in place. Frames that have a flag and no shape cannot teach an outline."""
-    random, budget = np.random.default_rng(seed), budget_on(device)
-    sampler = Sampler([frame for frame in frames if not frame.weakly_labelled], random)
-    optimizer, schedule = fine_tuning(view.to(device.place), LEARNING_RATE, steps)
-    for _ in range(steps):
-        crops = [
-            _crop(draw, budget.side, turns, random)
-            for draw in sampler.draws(budget.batch, AIMED_SHARE)
-        ]
-        pixels, labels = (
-            torch.from_numpy(np.stack(part)).to(device.place) for part in zip(*crops, strict=True)
-        )
+    budget = budget_on(device)
+    sampler = Sampler([frame for frame in frames if not frame.weakly_labelled])
+
+    def batch(random: np.random.Generator) -> Arrays:
+        draws = sampler.draws(budget.batch, random, AIMED_SHARE)
+        crops = [_crop(draw, budget.side, turns, random) for draw in draws]
+        return [np.stack(part) for part in zip(*crops, strict=True)]
+
+    def loss_of(pixels: Tensor, labels: Tensor) -> Tensor:
         with device.autocast(training=True):
-            logits = view.train()(pixels.permute(0, 3, 1, 2))
-        loss = pixel_loss(logits, labels)
-        descend(view, optimizer, loss)
+            logits = view(pixels.permute(0, 3, 1, 2))
+        return pixel_loss(logits, labels)
+
+    optimizer, schedule = fine_tuning(view.to(device.place), LEARNING_RATE, steps)
+    for loss in descend(view, optimizer, loss_of, batches_of(batch, steps, seed, device), device):
         schedule.step()
-        yield Step(loss.item())
-    view.eval()
+        yield Step(loss)
 
 
 def fine_tuning(

@@ -1,12 +1,12 @@
 """Fits the MVVT to a bank of embedded sections."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import islice
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from numpy.typing import NDArray
+from torch import Tensor
 from torch.nn import functional
 from torch.optim import lr_scheduler
 
@@ -16,19 +16,15 @@ from cropscout.model.mvvt import MVVT, Architecture
 from cropscout.model.targets import ANOMALOUS, UNSCORED
 from cropscout.model.tiling import TILE
 from cropscout.model.training.batches import Batch, Sampler, TrainingFrame, token_batch
+from cropscout.model.training.descent import Arrays, Step, batches_of, descend, on_device, one_cycle
 from cropscout.model.training.losses import Loss, model_loss
 from cropscout.model.training.pseudo_labels import pseudo_label
 
 BATCH, CROP_SIDE = 32, 8
 MIN_STEPS, MAX_STEPS, DRAWS = 400, 4000, 48
-LEARNING_RATE, WEIGHT_DECAY, CHANNEL_DROPOUT = 2e-3, 0.05, 0.1
+LEARNING_RATE, CHANNEL_DROPOUT = 2e-3, 0.1
 PAPER_BATCH, PAPER_RATE, PAPER_REDUCTION, PAPER_L2 = 16, 0.002, 0.2, 1e-4
 CHECKS, CHECK_BATCHES = 8, 4
-
-
-class Step(NamedTuple):
-    loss: float
-    held_out_auroc: float | None = None
 
 
 def steps_for(architecture: Architecture, copies: int) -> int:
@@ -51,37 +47,35 @@ def fit(
     if not paper and any(frame.weakly_labelled for frame in [*frames, *held]):
         frames, held = pseudo_label(frames, held, random, device)
 
-    def batches(source: Sequence[TrainingFrame]) -> Iterator[Batch]:
-        sampler = Sampler(source, random)
-        while True:
-            draws = sampler.draws(PAPER_BATCH, 0) if paper else sampler.draws(BATCH)
-            yield token_batch(list(draws), TILE if paper else CROP_SIDE, random, device.place)
+    def batch_from(sampler: Sampler, random: np.random.Generator) -> Arrays:
+        draws = sampler.draws(PAPER_BATCH, random, 0) if paper else sampler.draws(BATCH, random)
+        arrays = token_batch(list(draws), TILE if paper else CROP_SIDE, random)
+        return [_channel_gains(arrays[0].shape, 0 if paper else CHANNEL_DROPOUT, random), *arrays]
 
-    checks = list(islice(batches(held), CHECK_BATCHES if held else 0))
+    def loss_of(gains: Tensor, *tensors: Tensor) -> Tensor:
+        batch = Batch(*tensors)
+        with device.autocast(training=True):
+            logits = mvvt(batch.fine * gains[0], batch.coarse * gains[1])
+        return model_loss(logits, batch, loss)
+
+    checks = [
+        Batch(*on_device(each[1:], device))
+        for each in batches_of(
+            partial(batch_from, Sampler(held)), CHECK_BATCHES if held else 0, seed, device
+        )
+    ]
     optimizer, schedule = (
         paper_optimizer(mvvt) if paper else one_cycle({LEARNING_RATE: mvvt.parameters()}, steps)
     )
-    for step, batch in enumerate(islice(batches(frames), steps), 1):
-        views = (each if paper else _drop_channels(each, random) for each in batch[:2])
-        with device.autocast(training=True):
-            logits = mvvt.train()(*views)
-        value = model_loss(logits, batch, loss)
-        descend(mvvt, optimizer, value)
+    batches = batches_of(partial(batch_from, Sampler(frames)), steps, seed, device)
+    for step, value in enumerate(descend(mvvt, optimizer, loss_of, batches, device), 1):
         due = step * CHECKS // steps > (step - 1) * CHECKS // steps
         found = _check(mvvt, checks) if due and checks else None
         if not isinstance(schedule, lr_scheduler.ReduceLROnPlateau):
             schedule.step()
         elif found is not None:
             schedule.step(1 - found)
-        yield Step(value.item(), found)
-    mvvt.eval()
-
-
-def descend(network: nn.Module, optimizer: torch.optim.Optimizer, loss: Tensor) -> None:
-    optimizer.zero_grad()
-    loss.backward()
-    torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0, foreach=loss.device.type != "mps")
-    optimizer.step()
+        yield Step(value, found)
 
 
 def paper_optimizer(mvvt: MVVT) -> tuple[torch.optim.Optimizer, lr_scheduler.ReduceLROnPlateau]:
@@ -89,28 +83,19 @@ def paper_optimizer(mvvt: MVVT) -> tuple[torch.optim.Optimizer, lr_scheduler.Red
     return optimizer, lr_scheduler.ReduceLROnPlateau(optimizer, factor=PAPER_REDUCTION, patience=1)
 
 
-def one_cycle(
-    rates: Mapping[float, Iterable[Tensor]], steps: int
-) -> tuple[torch.optim.Optimizer, lr_scheduler.LRScheduler]:
-    """`rates` has the parameters for each peak rate."""
-    groups = [{"params": list(own)} for own in rates.values()]
-    optimizer = torch.optim.AdamW(groups, weight_decay=WEIGHT_DECAY, fused=True)
-    return optimizer, lr_scheduler.OneCycleLR(
-        optimizer, list(rates), steps + 11, pct_start=0.1, cycle_momentum=False
-    )
-
-
-def _drop_channels(tokens: Tensor, random: np.random.Generator) -> Tensor:
-    """Drop the same channels over a whole crop, or neighbours would fill them in."""
-    keep = random.random((len(tokens), 1, 1, tokens.shape[3])) >= CHANNEL_DROPOUT
-    return tokens.mul_(torch.from_numpy(keep).to(tokens) / (1 - CHANNEL_DROPOUT))
+def _channel_gains(
+    shape: Sequence[int], dropout: float, random: np.random.Generator
+) -> NDArray[np.float32]:
+    """For each view. A channel is dropped over a whole crop, or neighbours would fill it in."""
+    keep = random.random((2, shape[0], 1, 1, shape[3])) >= dropout
+    return keep.astype(np.float32) / (1 - dropout)
 
 
 @torch.no_grad()
 def _check(mvvt: MVVT, batches: Sequence[Batch]) -> float | None:
     truth, scores = [], []
     for batch in batches:
-        cells, frames = mvvt.eval()(batch.fine, batch.coarse)
+        cells, frames = mvvt.eval()(batch.fine.float(), batch.coarse.float())
         tokens = functional.max_pool2d(cells[0, :, 0], mvvt.architecture.cells)
         scored = batch.targets != UNSCORED
         truth.append(batch.targets[scored] == ANOMALOUS if frames is None else batch.anomalous)

@@ -10,7 +10,7 @@ from cropscout.curation.common.files import write_json
 from cropscout.curation.common.tables import write_data_frame
 from cropscout.curation.images.views import Views
 from cropscout.model.metrics import Metrics
-from cropscout.model.training.trainer import Step
+from cropscout.model.training.descent import Step
 from cropscout.pipelines.reports.assessment import Assessment
 from cropscout.pipelines.reports.cautions import about_figures
 from cropscout.pipelines.reports.model_report import write_report

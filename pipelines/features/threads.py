@@ -22,6 +22,11 @@ def worker_count(device: Device, jobs: int = CORES) -> int:
     return max(1, min(jobs, usable, CORES))
 
 
+def trainer_count(device: Device, jobs: int) -> int:
+    """How many networks to train side by side. One keeps a GPU busy."""
+    return worker_count(device, jobs) if device.kind == "cpu" else 1
+
+
 def in_workers(
     work: Callable[[T], R], items: Iterable[T], count: int
 ) -> Iterator[tuple[T, R | BadFileError]]:

@@ -18,7 +18,8 @@ from cropscout.curation.images.load import Pixels, load_image
 from cropscout.model.backbone.embedding import PATCHES, Backbone
 from cropscout.model.mvvt import MVVT, PAPER
 from cropscout.model.tiling import TILE
-from cropscout.model.training.trainer import PAPER_BATCH, descend, paper_optimizer
+from cropscout.model.training.descent import backpropagate
+from cropscout.model.training.trainer import PAPER_BATCH, paper_optimizer
 from cropscout.pipelines.features.load_backbone import open_device, pretrained_backbone
 from cropscout.pipelines.features.load_run import read_weights, write_weights
 from cropscout.pipelines.options.base import takes
@@ -84,7 +85,8 @@ def pretrain(options: PretrainOptions) -> Pretrained:
             with images.backbone.device.autocast(training=True):
                 logits = mvvt.train()(*views).frames
             losses = [functional.cross_entropy(each, labels) for each in logits]
-            descend(mvvt, optimizer, torch.stack(losses).sum())
+            backpropagate(mvvt, torch.stack(losses).sum())
+            optimizer.step()
         with torch.no_grad():
             right = [
                 mvvt.eval()(*views).frames[0].argmax(1) == labels

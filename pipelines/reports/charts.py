@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cropscout.model.metrics import Metrics, curves, measure
-from cropscout.model.training.trainer import Step
+from cropscout.model.training.descent import Step
 from cropscout.pipelines.reports.assessment import Units
 
 LOSS_POINTS = 40

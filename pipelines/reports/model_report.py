@@ -12,7 +12,7 @@ from cropscout.curation.images.overlays import as_jpeg, as_uri, heat_picture
 from cropscout.curation.images.views import Views
 from cropscout.model.metrics import FIGURES
 from cropscout.model.regions import outlines_of
-from cropscout.model.training.trainer import Step
+from cropscout.model.training.descent import Step
 from cropscout.pipelines.features.regions import by_class, regions_of
 from cropscout.pipelines.reports.assessment import Assessment, Units, units_of
 from cropscout.pipelines.reports.charts import learning_charts, ranking_charts, threshold_rows

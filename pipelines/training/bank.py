@@ -1,5 +1,6 @@
 """The bank: the sections of training frames, in their orientations, that fit the token cache."""
 
+import zlib
 from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from cropscout.curation.common.parallel import Track
 from cropscout.curation.images.orientations import UPRIGHT, Orientation
 from cropscout.curation.labels.geometry import to_rings
 from cropscout.model.backbone.embedding import Tokens
-from cropscout.model.targets import ANOMALOUS, IGNORED, Shapes
+from cropscout.model.targets import ANOMALOUS, IGNORED, LabelMap, Shapes
 from cropscout.model.tiling import Box
 from cropscout.model.training.batches import Section, TrainingFrame, sampled
 from cropscout.pipelines.dataset.examples import Example, readable
@@ -92,13 +93,13 @@ class Bank:
         sections, orientations = self.sections[frame.id], defaultdict(list)
         for key, section in zip(self._embedder.keys(frame, sections), sections, strict=True):
             box, own = section.oriented_box(), oriented_shapes(shapes, section, patch)
-            paint = partial(own.painted, (box.columns * patch, box.rows * patch))
-            labels, grid = paint(), (box.rows, box.columns)
+            labels = own.painted((box.columns * patch, box.rows * patch))
+            grid = box.rows, box.columns
             orientations[section.orientation].append(
                 Section(
                     partial(self.cache.load, key, box),
                     partial(self.cache.pixels, key, box),
-                    paint,
+                    partial(_unpacked, zlib.compress(labels.data, 1), labels.shape),
                     own.token_targets(labels, grid),
                     sampled(labels, grid),
                 )
@@ -166,3 +167,7 @@ def oriented_shapes(shapes: Shapes, section: OrientedSection, patch: int) -> Sha
         around = to_rings(inside.buffer(max(size), join_style="mitre") - inside)
         own = Shapes([*own.rings, *around], [*own.values, IGNORED])
     return Shapes([orientation.of_points(ring, size) for ring in own.rings], own.values)
+
+
+def _unpacked(packed: bytes, shape: tuple[int, ...]) -> LabelMap:
+    return np.frombuffer(zlib.decompress(packed), np.uint8).reshape(shape)

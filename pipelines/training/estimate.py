@@ -16,9 +16,10 @@ from cropscout.model.pixel_view import PixelView
 from cropscout.model.tiling import TILE
 from cropscout.model.training.batches import Section, TrainingFrame, sampled
 from cropscout.model.training.classifier_trainer import fit_classifier
+from cropscout.model.training.descent import Step
 from cropscout.model.training.pixel_trainer import budget_on, fit_pixel_view
-from cropscout.model.training.trainer import BATCH, CROP_SIDE, Step, fit
-from cropscout.pipelines.features.threads import in_workers, worker_count
+from cropscout.model.training.trainer import BATCH, CROP_SIDE, fit
+from cropscout.pipelines.features.threads import in_workers, trainer_count, worker_count
 from cropscout.pipelines.options.model import MODEL_OPTIONS, FitOptions
 from cropscout.pipelines.training.plan import Job, Plan
 from cropscout.pipelines.training.train_views import turns_for
@@ -109,7 +110,7 @@ def _seconds(plan: Plan, waiting: Sequence[Job]) -> float:
             return 0
         # Scoring a token takes about a third as long as training on it.
         steps = sum(own) / min(len(own), processes) + scored_tokens / 3 / tokens_a_step / processes
-        count = worker_count(device, len(own))
+        count = trainer_count(device, len(own))
         running = [train() for _ in range(count)]
         return steps * _seconds_each(lambda at: next(running[at]), count)
 

@@ -8,7 +8,7 @@ from functools import partial
 from cropscout.curation.common.groups import Mask
 from cropscout.curation.common.parallel import Track
 from cropscout.model.detector import Detector, Heat
-from cropscout.model.training.trainer import Step
+from cropscout.model.training.descent import Step
 from cropscout.pipelines.dataset.examples import Example, labels_of, readable
 from cropscout.pipelines.reports.assessment import threshold_for
 from cropscout.pipelines.reports.scored import Cuts, ScoredExample, score_example

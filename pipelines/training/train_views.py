@@ -20,11 +20,12 @@ from cropscout.model.mvvt import MVVT
 from cropscout.model.pixel_view import PixelView
 from cropscout.model.training.batches import TrainingFrame
 from cropscout.model.training.classifier_trainer import fit_classifier
+from cropscout.model.training.descent import Step
 from cropscout.model.training.pixel_trainer import Turns, fit_pixel_view
-from cropscout.model.training.trainer import Step, fit
+from cropscout.model.training.trainer import fit
 from cropscout.pipelines.dataset.examples import Example, readable
 from cropscout.pipelines.features.load_backbone import AnyPixelView, pixel_view_of
-from cropscout.pipelines.features.threads import interleave, worker_count
+from cropscout.pipelines.features.threads import interleave, trainer_count
 from cropscout.pipelines.training.plan import Job, Plan
 from cropscout.pipelines.training.trials import Trial
 
@@ -48,7 +49,7 @@ def train_views(plan: Plan, track: Track) -> list[Learnt]:
     for view in ("tokens", "pixels"):
         if jobs := [job for job in own if job.view == view]:
             running = [_train(plan, job, networks[job]) for job in jobs]
-            steps = interleave(running, worker_count(backbone.device, len(jobs)))
+            steps = interleave(running, trainer_count(backbone.device, len(jobs)))
             deque(track(steps, f"Training on {view}", sum(plan.jobs[job] for job in jobs)), 0)
     plan.processes.wait()
 

@@ -74,6 +74,6 @@ def test_frames_are_drawn_by_their_copies():
 def test_a_rare_class_is_aimed_at_more_than_its_share():
     random = np.random.default_rng(0)
     frames = [made_up_frame(random, True, label=label) for label in [1] * 16 + [2]]
-    draws = list(Sampler(frames, random).draws(2000, 1))
+    draws = list(Sampler(frames).draws(2000, random, 1))
     assert all(each.section.targets[*each.token] == ANOMALOUS for each in draws)
     assert np.mean([each.frame is frames[-1] for each in draws]) == pytest.approx(0.2, abs=0.03)
