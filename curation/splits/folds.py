@@ -72,7 +72,7 @@ class Grouped:
                 others = near[tree.query(shapes[index], "intersects")]
                 shared = shapely.union_all(shapely.polygons(graph.shown_in(index, others)))
                 shared = shared.buffer(graph.growth[index].max() / 2 - 0.5 + _MARGIN, 2)
-                if 0 < (shared := shared & shapely.box(0, 0, 1, 1)).area < MOST_SHARED:
+                if (shared := shared & shapely.box(0, 0, 1, 1)).area < MOST_SHARED:
                     size_wh = frame_index.frames[index].size_wh
                     found[index] = to_polygons([ring * size_wh for ring in to_rings(shared)])
         return found

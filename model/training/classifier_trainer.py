@@ -48,7 +48,7 @@ def fit_classifier(
             logits = classifier(pixels.contiguous(memory_format=torch.channels_last))
         return functional.binary_cross_entropy_with_logits(logits, truth)
 
-    optimizer, schedule = fine_tuning(classifier.to(device.place), RATE, steps)
+    optimizer, schedule = fine_tuning(classifier, RATE, steps, device)
     batches = batches_of(batch, steps, seed, device)
     for loss in descend(classifier, optimizer, loss_of, batches, device):
         schedule.step()

@@ -35,7 +35,10 @@ def model_loss(logits: Logits, batch: Batch, kind: Loss) -> Tensor:
     if logits.cells.shape[-1] == batch.targets.shape[-1]:
         return _token_loss(logits.cells[readings, :, 0], batch.targets, cost)
     return torch.stack(
-        [pixel_loss(own, batch.labels, cost) for own in logits.cells[readings]]
+        [
+            pixel_loss(own, batch.labels, cost) + PEAK_WEIGHT * _peak_loss(own, batch.labels, cost)
+            for own in logits.cells[readings]
+        ]
     ).sum()
 
 
@@ -43,32 +46,34 @@ def pixel_loss(
     logits: Tensor, labels: Tensor, cost: Callable[[Tensor], Tensor] = functional.softplus
 ) -> Tensor:
     """Of (crop, output, y, x), against label maps that have several pixels in each cell."""
-
-    def shares(pixels: Tensor) -> Tensor:
-        return functional.avg_pool2d(pixels.float(), labels.shape[-1] // logits.shape[-1])
-
-    anomaly, marked = logits[:, 0], shares(is_anomalous(labels))
-    drawn, normal = shares((labels > 0) & (labels < SOME_CLASS)), shares(labels == 0)
+    anomaly, normal = logits[:, 0], _shares(labels == 0, logits)
+    drawn = _shares((labels > 0) & (labels < SOME_CLASS), logits)
     known = drawn + normal
     loss = (cost(-anomaly) * drawn + cost(anomaly) * normal).sum() / known.sum().clamp(min=1)
     heat = anomaly.sigmoid()
     dice = (2 * (heat * drawn).sum() + 1) / ((heat * known + drawn).sum() + 1)
     loss = loss + (1 - dice)
 
-    # Those two go by area, but one small plant decides a frame's verdict.
-    holds_anomaly = (marked >= MIN_COVER).flatten(1).any(dim=1)
-    clean = marked.flatten(1).sum(dim=1) == 0
-    found = anomaly.masked_fill(marked < MIN_COVER, _FAR_BELOW).flatten(1).amax(dim=1)
-    alarm = pool(anomaly.masked_fill(normal < 1, _FAR_BELOW))
-    peaks = cost(-found) * holds_anomaly + cost(alarm) * clean
-    loss = loss + PEAK_WEIGHT * peaks.mean()
-
     if classes := logits.shape[1] - 1:
         numbers = torch.arange(1, classes + 1, device=labels.device).view(-1, 1, 1)
-        wanted = shares(labels[:, None] == numbers)
+        wanted = _shares(labels[:, None] == numbers, logits)
         weights = wanted / wanted.sum(dim=(2, 3), keepdim=True).clamp(min=1).sqrt()
         loss = loss - CLASS_WEIGHT * _mean(logits[:, 1:].log_softmax(dim=1), weights)
     return loss
+
+
+def _peak_loss(logits: Tensor, labels: Tensor, cost: Callable[[Tensor], Tensor]) -> Tensor:
+    """The pixel loss goes by area, but one small plant decides a frame's verdict."""
+    anomaly, marked = logits[:, 0], _shares(is_anomalous(labels), logits)
+    holds_anomaly = (marked >= MIN_COVER).flatten(1).any(dim=1)
+    clean = marked.flatten(1).sum(dim=1) == 0
+    found = anomaly.masked_fill(marked < MIN_COVER, _FAR_BELOW).flatten(1).amax(dim=1)
+    alarm = pool(anomaly.masked_fill(_shares(labels == 0, logits) < 1, _FAR_BELOW))
+    return (cost(-found) * holds_anomaly + cost(alarm) * clean).mean()
+
+
+def _shares(pixels: Tensor, cells: Tensor) -> Tensor:
+    return functional.avg_pool2d(pixels.float(), pixels.shape[-1] // cells.shape[-1])
 
 
 def _token_loss(logits: Tensor, targets: Tensor, cost: Callable[[Tensor], Tensor]) -> Tensor:

@@ -17,26 +17,32 @@ from cropscout.model.training.batches import Draw, Sampler, TrainingFrame
 from cropscout.model.training.descent import Arrays, Step, batches_of, descend, one_cycle
 from cropscout.model.training.losses import pixel_loss
 
-LEARNING_RATE, DECODER_RATE = 5e-4, 2e-3
+LEARNING_RATE, DECODER_RATE = 2.5e-4, 2e-3
 AIMED_SHARE = 0.5
-PASSES = 8  # over the training pixels, within a budget's limits
+PASSES = 1.5  # over the training pixels, within a budget's limits
 ZOOM, BRIGHTNESS, TINT = 0.2, 0.3, 0.08  # the most that each is varied, as a logarithm
 
 
 @dataclass(frozen=True)
 class Budget:
+    """The gradients of `depthwise` convolutions take a third of a CPU's time, for a few weights."""
+
     batch: int
     side: int
     min_steps: int
     max_steps: int
+    depthwise: bool = False
 
     def steps_for(self, pixels: float) -> int:
         wanted = round(PASSES * pixels / self.batch / self.side**2)
         return min(self.max_steps, max(self.min_steps, wanted))
 
 
+LAPTOP, SERVER = Budget(16, 128, 1200, 3000), Budget(32, 192, 2000, 8000, depthwise=True)
+
+
 def budget_on(device: Device) -> Budget:
-    return Budget(32, 256, 1000, 8000) if device.kind == "cuda" else Budget(8, 192, 700, 1800)
+    return SERVER if device.kind == "cuda" else LAPTOP
 
 
 @dataclass(frozen=True)
@@ -74,20 +80,19 @@ def fit_pixel_view(
             logits = view(pixels.permute(0, 3, 1, 2))
         return pixel_loss(logits, labels)
 
-    optimizer, schedule = fine_tuning(view.to(device.place), LEARNING_RATE, steps)
+    optimizer, schedule = fine_tuning(view, LEARNING_RATE, steps, device)
     for loss in descend(view, optimizer, loss_of, batches_of(batch, steps, seed, device), device):
         schedule.step()
         yield Step(loss)
 
 
 def fine_tuning(
-    network: nn.Module, rate: float, steps: int
+    network: nn.Module, rate: float, steps: int, device: Device
 ) -> tuple[torch.optim.Optimizer, torch.optim.lr_scheduler.LRScheduler]:
     """The pre-trained `encoder` learns at this rate, and the new layers faster."""
-    for layer in network.modules():
-        # Their gradients would take a third of a CPU's time, for a few weights.
+    for layer in network.to(device.place).modules():
         if isinstance(layer, nn.Conv2d) and layer.groups == layer.in_channels:
-            layer.requires_grad_(layer.weight.is_cuda)
+            layer.requires_grad_(budget_on(device).depthwise)
     new = (each for name, each in network.named_parameters() if not name.startswith("encoder."))
     return one_cycle(
         {rate: network.get_submodule("encoder").parameters(), DECODER_RATE: new}, steps

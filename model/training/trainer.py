@@ -22,7 +22,8 @@ from cropscout.model.training.pseudo_labels import pseudo_label
 
 BATCH, CROP_SIDE = 32, 8
 MIN_STEPS, MAX_STEPS, DRAWS = 400, 4000, 48
-LEARNING_RATE, CHANNEL_DROPOUT = 2e-3, 0.1
+LEARNING_RATE, CHANNEL_DROPOUT = 2e-3, 0.2
+SHIFT, MOST_MEANS = 0.5, 200
 PAPER_BATCH, PAPER_RATE, PAPER_REDUCTION, PAPER_L2 = 16, 0.002, 0.2, 1e-4
 CHECKS, CHECK_BATCHES = 8, 4
 
@@ -47,27 +48,33 @@ def fit(
     if not paper and any(frame.weakly_labelled for frame in [*frames, *held]):
         frames, held = pseudo_label(frames, held, random, device)
 
-    def batch_from(sampler: Sampler, random: np.random.Generator) -> Arrays:
+    def crops(sampler: Sampler, random: np.random.Generator) -> Arrays:
         draws = sampler.draws(PAPER_BATCH, random, 0) if paper else sampler.draws(BATCH, random)
-        arrays = token_batch(list(draws), TILE if paper else CROP_SIDE, random)
-        return [_channel_gains(arrays[0].shape, 0 if paper else CHANNEL_DROPOUT, random), *arrays]
+        return token_batch(list(draws), TILE if paper else CROP_SIDE, random)
 
-    def loss_of(gains: Tensor, *tensors: Tensor) -> Tensor:
+    sampler, means = Sampler(frames), _mean_tokens([each for each in frames if each.copies])
+
+    def batch_of(random: np.random.Generator) -> Arrays:
+        arrays = crops(sampler, random)
+        return [*_variation(means, len(arrays[0]), 0 if paper else 1, random), *arrays]
+
+    def loss_of(shifts: Tensor, gains: Tensor, *tensors: Tensor) -> Tensor:
         batch = Batch(*tensors)
+        views = ((batch[at] + shifts[at]) * gains[at] for at in range(2))
         with device.autocast(training=True):
-            logits = mvvt(batch.fine * gains[0], batch.coarse * gains[1])
+            logits = mvvt(*views)
         return model_loss(logits, batch, loss)
 
     checks = [
-        Batch(*on_device(each[1:], device))
+        Batch(*on_device(each, device))
         for each in batches_of(
-            partial(batch_from, Sampler(held)), CHECK_BATCHES if held else 0, seed, device
+            partial(crops, Sampler(held)), CHECK_BATCHES if held else 0, seed, device
         )
     ]
     optimizer, schedule = (
         paper_optimizer(mvvt) if paper else one_cycle({LEARNING_RATE: mvvt.parameters()}, steps)
     )
-    batches = batches_of(partial(batch_from, Sampler(frames)), steps, seed, device)
+    batches = batches_of(batch_of, steps, seed, device)
     for step, value in enumerate(descend(mvvt, optimizer, loss_of, batches, device), 1):
         due = step * CHECKS // steps > (step - 1) * CHECKS // steps
         found = _check(mvvt, checks) if due and checks else None
@@ -83,12 +90,26 @@ def paper_optimizer(mvvt: MVVT) -> tuple[torch.optim.Optimizer, lr_scheduler.Red
     return optimizer, lr_scheduler.ReduceLROnPlateau(optimizer, factor=PAPER_REDUCTION, patience=1)
 
 
-def _channel_gains(
-    shape: Sequence[int], dropout: float, random: np.random.Generator
-) -> NDArray[np.float32]:
-    """For each view. A channel is dropped over a whole crop, or neighbours would fill it in."""
-    keep = random.random((2, shape[0], 1, 1, shape[3])) >= dropout
-    return keep.astype(np.float32) / (1 - dropout)
+def _mean_tokens(frames: Sequence[TrainingFrame]) -> NDArray[np.float32]:
+    """(view, frame, channel), for some of the frames."""
+    some = [frame.sections[0].tokens() for frame in frames[:: -(-len(frames) // MOST_MEANS)]]
+    means = [[view[::3, ::3].mean(axis=(0, 1), dtype=np.float32) for view in own] for own in some]
+    return np.stack(means, axis=1)
+
+
+def _variation(
+    means: NDArray[np.float32], crops: int, strength: float, random: np.random.Generator
+) -> Arrays:
+    """Shifts and gains, as (view, crop, 1, 1, channel).
+
+    A shift is part of the step from one frame's mean token to another's: light, soil and growth
+    move all of a frame's tokens alike. A channel is dropped over a whole crop, or neighbours would
+    fill it in.
+    """
+    start, end = random.integers(means.shape[1], size=(2, crops, 1, 1))
+    shifts = strength * SHIFT * (means[:, end] - means[:, start])
+    kept = 1 - strength * CHANNEL_DROPOUT
+    return shifts, np.where(random.random(shifts.shape) < kept, np.float32(1 / kept), 0)
 
 
 @torch.no_grad()

@@ -3,6 +3,7 @@
 import numpy as np
 
 from cropscout.curation.common.files import natural_order
+from cropscout.curation.common.groups import Mask
 from cropscout.curation.splits.folds import Folds
 from cropscout.curation.splits.table import PARTS
 from cropscout.pipelines.dataset.split_dataset import SplitDataset, open_split
@@ -65,11 +66,16 @@ def cross_validate(workspace: Workspace, count: int, options: EvaluateOptions) -
 def fold_trials(
     dataset: SplitDataset, options: ModelOptions, count: int, seed: int
 ) -> tuple[Folds, list[Trial]]:
-    """None has a val: it holds out some of its own training frames."""
-    placed, nothing = np.isin(dataset.parts, PARTS), np.zeros(len(dataset.parts), bool)
-    folds, trials = dataset.grouped.folds(placed, count, seed), []
-    for fold in range(count):
-        copies, test = dataset.rebalanced(folds.training(fold), seed), folds.numbers == fold
-        spare = ~folds.training(fold) & ~test
-        trials.append(plan_trial(dataset, options, copies, nothing, test, spare, seed))
-    return folds, trials
+    folds = dataset.grouped.folds(np.isin(dataset.parts, PARTS), count, seed)
+    return folds, [
+        fold_trial(dataset, options, folds.training(fold), folds.numbers == fold, seed)
+        for fold in range(count)
+    ]
+
+
+def fold_trial(
+    dataset: SplitDataset, options: ModelOptions, training: Mask, test: Mask, seed: int
+) -> Trial:
+    """It has no val, and holds out some of its own training frames."""
+    copies, nothing = dataset.rebalanced(training, seed), np.zeros_like(test)
+    return plan_trial(dataset, options, copies, nothing, test, ~training & ~test, seed)

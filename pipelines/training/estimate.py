@@ -31,7 +31,7 @@ _ROUNDS = 2
 class Estimate:
     """What is about to be done. `steps` are by view.
 
-    `partly_hidden` frames share ground with held-out ones. The two cameras of `unregistered` frames
+    `partly_hidden` frames share ground with scored ones. The two cameras of `unregistered` frames
     did not match.
     """
 
@@ -42,6 +42,7 @@ class Estimate:
     frames_in_bank: int
     cache_gb: float
     models: int
+    twins: bool
     views_done: int
     steps: dict[str, int]
     partly_hidden: int
@@ -64,6 +65,7 @@ def estimate(plan: Plan, options: FitOptions) -> Estimate:
         cache_gb=(sum(map(bank.cache.size, bank.cache.reserved.values())) + _logit_bytes(plan))
         / 1e9,
         models=len(plan.trials),
+        twins=any(each.twin for each in plan.trials),
         views_done=len(plan.jobs) - len(waiting),
         steps={job.view: steps for job, steps in plan.jobs.items()},
         partly_hidden=len(plan.trials[0].hidden),

@@ -40,16 +40,19 @@ from cropscout.pipelines.training.trials import Recipe, Trial, can_learn
 SMALL_BANK = 150_000  # tokens. Below it, each frame is embedded in more orientations
 CELLS = 2  # along a token's side, which it tells apart
 
+View = Literal["tokens", "pixels"]
+
 
 class Job(NamedTuple):
-    """One view of one trial, to train."""
+    """One view of one trial or of its twin, to train."""
 
     trial: int
-    view: Literal["tokens", "pixels"]
+    view: View
+    twin: bool = False
 
     @property
     def checkpoint(self) -> str:
-        return f"{self.view}-{self.trial}"
+        return f"{self.view}-{self.trial}" + "-twin" * self.twin
 
 
 @dataclass(frozen=True)
@@ -95,7 +98,7 @@ def plan_training(
     requests = _cache_requests(dataset, trials, trained, embedder)
     bank = Bank(requests, [dataset.examples[at] for at in scored_by], embedder, dataset.split.seed)
     banked = np.array([each.frame.id in bank.sections for each in dataset.examples])
-    if not all(can_learn(dataset, banked & (each.copies > 0)) for each in trials):
+    if not all(can_learn(dataset, banked & ((each.twin or each).copies > 0)) for each in trials):
         raise UserError("The token cache has room for too few frames. Raise --cache-gb.")
 
     pixel_view = None
@@ -107,13 +110,19 @@ def plan_training(
             else ClassifierArchitecture(options.pixel_network),
             options.pixel_weights,
         )
-    jobs = dict(_jobs(dataset, trials, embedder, pixel_view))
+    jobs = {
+        Job(number, view, twin): trial.recipe.steps or steps
+        for number, trial in enumerate(trials)
+        for view, steps in _steps(dataset, trial, embedder, pixel_view)
+        for twin in ([False, True] if trial.twin else [False])
+    }
 
     recipes = [
         [asdict(each.recipe), each.seed, [float(value.sum()) for value in each.start.values()]]
         for each in trials
     ]
-    sides = [[each.copies.tolist(), each.held.tolist(), each.hidden] for each in trials]
+    twins = [each.twin for each in trials if each.twin]
+    sides = [[each.copies.tolist(), each.held.tolist(), each.hidden] for each in trials + twins]
     labels = [dataset.split.built_from, sorted(bank.cache.reserved), scored_by]
     pixels = pixel_view and [float(each.detach().sum()) for each in pixel_view.encoder.parameters()]
     identity = digest([version("cropscout"), recipes, sides, labels, pixels, list(jobs.values())])
@@ -140,24 +149,16 @@ def _for_labels(recipe: Recipe, classes: Sequence[str]) -> Recipe:
     return replace(recipe, architecture=replace(recipe.architecture, outputs=outputs, cells=CELLS))
 
 
-def _jobs(
-    dataset: SplitDataset, trials: Sequence[Trial], embedder: Embedder, view: AnyPixelView | None
-) -> Iterator[tuple[Job, int]]:
-    backbone = embedder.backbone
-    for number, trial in enumerate(trials):
-        recipe, examples = trial.recipe, dataset.among(trial.copies > 0)
-        steps = steps_for(recipe.architecture, int(trial.copies.sum()))
-        yield Job(number, "tokens"), recipe.steps or steps
-        if recipe.pixel_network and isinstance(view, FrameClassifier):
-            steps = classifier_steps(len(examples), backbone.device)
-            yield Job(number, "pixels"), recipe.steps or steps
-        elif recipe.pixel_network:
-            tokens = sum(math.prod(embedder.grid(each.frame)) for each in examples)
-            pixels = tokens * backbone.patch**2
-            yield (
-                Job(number, "pixels"),
-                recipe.steps or budget_on(backbone.device).steps_for(pixels),
-            )
+def _steps(
+    dataset: SplitDataset, trial: Trial, embedder: Embedder, view: AnyPixelView | None
+) -> Iterator[tuple[View, int]]:
+    backbone, recipe, examples = embedder.backbone, trial.recipe, dataset.among(trial.copies > 0)
+    yield "tokens", steps_for(recipe.architecture, int(trial.copies.sum()))
+    if recipe.pixel_network and isinstance(view, FrameClassifier):
+        yield "pixels", classifier_steps(len(examples), backbone.device)
+    elif recipe.pixel_network:
+        tokens = sum(math.prod(embedder.grid(each.frame)) for each in examples)
+        yield "pixels", budget_on(backbone.device).steps_for(tokens * backbone.patch**2)
 
 
 def _embedder(dataset: SplitDataset, train: Mask, options: FitOptions) -> Embedder:

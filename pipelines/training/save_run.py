@@ -119,12 +119,17 @@ def _facts(settings: runs.RunSettings, plan: Plan) -> Iterator[str]:
         yield f"Test is {question}."
     trained, held = (dataset.among(mask) for mask in (trial.copies > 0, trial.held))
     yield f"It learnt from {count(len(trained), 'frame')}" + (
-        f", of which {len(trial.hidden):,} without the ground that held-out or test frames show."
+        f", of which {len(trial.hidden):,} without the ground that they share with "
+        + ("test frames." if trial.twin else "held-out or test frames.")
         if trial.hidden
         else "."
     )
     yield (
-        f"{count(len(held), 'other frame')} were held out"
+        (
+            f"A twin was trained without {len(held):,} of them, and scored these held-out frames"
+            if trial.twin
+            else f"{count(len(held), 'other frame')} were held out"
+        )
         + ", from flights that it also learnt from" * trial.holds_out_known_flights(dataset)
         + f". They set the threshold, {settings.threshold:.3f}, for a sensitivity of "
         f"{settings.target_sensitivity:g}"

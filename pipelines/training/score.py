@@ -20,7 +20,7 @@ from cropscout.pipelines.training.train_views import Learnt
 
 @dataclass(frozen=True)
 class Fitted:
-    """The detector that scored `held_out` and `test` is the one that is kept."""
+    """The detector is the one that scored `test`. `held_out` were scored by its twin, if any."""
 
     detector: Detector
     cuts: Cuts
@@ -32,7 +32,7 @@ class Fitted:
 def score_trials(
     plan: Plan, learnt: Sequence[Learnt], target_sensitivity: float, track: Track
 ) -> list[Fitted]:
-    _store_logits(plan, [each.detector for each in learnt], track)
+    _store_logits(plan, learnt, track)
     fitted = [_fitted(plan, at, each, target_sensitivity) for at, each in enumerate(learnt)]
     plan.processes.wait()
     return fitted
@@ -69,15 +69,19 @@ def _fitted(plan: Plan, number: int, learnt: Learnt, target_sensitivity: float) 
     return Fitted(detector, cuts, learnt.curves, scored(trial.held, cuts), scored(trial.test, cuts))
 
 
-def _store_logits(plan: Plan, detectors: Sequence[Detector], track: Track) -> None:
+def _store_logits(plan: Plan, learnt: Sequence[Learnt], track: Track) -> None:
     """Each frame is embedded at most once, for all the trials that score it."""
-    trials = {plan.dataset.examples[at].frame.id: own for at, own in plan.scored_by.items()}
+    indices = {plan.dataset.examples[at].frame.id: at for at in plan.scored_by}
 
     def score(example: Example) -> None:
-        own = trials[example.frame.id]
+        index = indices[example.frame.id]
+        own = plan.scored_by[index]
         if lacking := [at for at in own if not plan.checkpoints.get(_name(example, at))]:
-            sections, scoring = plan.bank.whole(example), [detectors[at] for at in lacking]
-            found = plan.embedder.logits(example.frame, sections, scoring)
+            scoring = [
+                learnt[at].twin if plan.trials[at].held[index] else learnt[at].detector
+                for at in lacking
+            ]
+            found = plan.embedder.logits(example.frame, plan.bank.whole(example), scoring)
             for trial, views in zip(lacking, found, strict=True):
                 arrays = {str(at): view for at, view in enumerate(views)}
                 plan.checkpoints.put(_name(example, trial), arrays)

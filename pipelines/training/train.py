@@ -34,9 +34,9 @@ _REMEMBERED = {*MODEL_OPTIONS, "seed", "cache_gb"} - {"steps"}
 
 @dataclass(frozen=True)
 class Trained:
-    """`val` is measured on the held-out frames. `scores` are theirs and test's, by file name.
+    """`val` is measured on the held-out frames, by a model that never saw them.
 
-    `cautions` say where the run should not be trusted.
+    `scores` are theirs and test's, by file name. `cautions` say where not to trust the run.
     """
 
     workspace: Workspace

@@ -33,9 +33,10 @@ MOST_PICTURES = 3000  # are held in memory for a classifier
 
 
 class Learnt(NamedTuple):
-    """`curves` are by view."""
+    """`twin` never saw the held-out frames, and may be the detector itself. `curves` are its."""
 
     detector: Detector
+    twin: Detector
     curves: dict[str, list[Step]]
 
 
@@ -54,17 +55,18 @@ def train_views(plan: Plan, track: Track) -> list[Learnt]:
     plan.processes.wait()
 
     curves = {job: _restore(plan, job, network) for job, network in networks.items()}
-    return [
-        Learnt(
-            Detector(
-                backbone,
-                cast(MVVT, networks[Job(trial, "tokens")]),
-                cast(AnyPixelView | None, networks.get(Job(trial, "pixels"))),
-            ),
-            {job.view: curve for job, curve in curves.items() if job.trial == trial},
-        )
-        for trial in range(len(plan.trials))
-    ]
+
+    def detector(trial: int, twin: bool) -> Detector:
+        mvvt = cast(MVVT, networks[Job(trial, "tokens", twin)])
+        pixel_view = cast(AnyPixelView | None, networks.get(Job(trial, "pixels", twin)))
+        return Detector(backbone, mvvt, pixel_view)
+
+    def learnt(trial: int, twin: bool) -> Learnt:
+        own = [job for job in curves if (job.trial, job.twin) == (trial, twin)]
+        kept = detector(trial, False)
+        return Learnt(kept, detector(trial, twin), {job.view: curves[job] for job in own})
+
+    return [learnt(number, bool(trial.twin)) for number, trial in enumerate(plan.trials)]
 
 
 def turns_for(augment: list[str]) -> Turns:
@@ -87,14 +89,16 @@ def _untrained(plan: Plan, job: Job) -> nn.Module:
 
 def _train(plan: Plan, job: Job, network: nn.Module) -> Iterator[None]:
     curve = []
-    for step in _steps(plan, plan.trials[job.trial], plan.jobs[job], network):
+    for step in _steps(plan, job, network):
         curve.append(step)
         yield None
     weights = {name: value.cpu().numpy() for name, value in network.state_dict().items()}
     plan.checkpoints.put(job.checkpoint, weights | {"curve": np.array(curve, float)})
 
 
-def _steps(plan: Plan, trial: Trial, count: int, network: nn.Module) -> Iterator[Step]:
+def _steps(plan: Plan, job: Job, network: nn.Module) -> Iterator[Step]:
+    own, count = plan.trials[job.trial], plan.jobs[job]
+    trial = own.twin if job.twin and own.twin else own
     device, turns = plan.embedder.backbone.device, turns_for(plan.dataset.split.augment)
     if isinstance(network, FrameClassifier):
         whole = [
@@ -109,8 +113,8 @@ def _steps(plan: Plan, trial: Trial, count: int, network: nn.Module) -> Iterator
     frames = _frames(plan, trial, trial.copies)
     if isinstance(network, PixelView):
         return fit_pixel_view(network, frames, turns, count, trial.seed, device)
-    held = _frames(plan, trial, trial.held.astype(int))
-    return fit(cast(MVVT, network), frames, held, count, trial.seed, device, trial.recipe.loss)
+    held = [] if trial.twin else _frames(plan, trial, trial.held.astype(int))
+    return fit(cast(MVVT, network), frames, held, count, trial.seed, device, own.recipe.loss)
 
 
 def shrunk_frames(

@@ -1,7 +1,7 @@
 """A trial is one detector to fit and test. This decides which frames and ground it may see."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +10,6 @@ from torch import Tensor
 from cropscout.curation.coco import Polygons
 from cropscout.curation.common.errors import UserError
 from cropscout.curation.common.groups import Indices, Mask
-from cropscout.curation.splits.folds import CUT_METHODS
 from cropscout.model.backbone.embedding import PATCHES, Backbone, BackboneConfig
 from cropscout.model.mvvt import MVVT, PAPER, Architecture
 from cropscout.model.training.losses import Loss
@@ -21,6 +20,7 @@ from cropscout.pipelines.options.model import ModelOptions
 
 MANY_GROUPS = 8  # with fewer, one says too little about the next, and is too much to do without
 HELD_ONE_IN = 5
+MANY_FRAMES = 2000  # with fewer, the held-out ones are too dear to do without
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,8 @@ class Recipe:
 class Trial:
     """It trains on `copies`, but for the `hidden` ground, and is calibrated on `held`.
 
-    `start` are weights for the MVVT to begin from.
+    If it trains on `held` too, then its `twin`, which does not, scores them in its place. `start`
+    are weights for the MVVT to begin from.
     """
 
     recipe: Recipe
@@ -47,10 +48,11 @@ class Trial:
     seed: int
     start: dict[str, Tensor] = field(default_factory=dict)
     hidden: dict[int, Polygons] = field(default_factory=dict)
+    twin: "Trial | None" = None
 
     def holds_out_known_flights(self, dataset: SplitDataset) -> bool:
         groups = np.array(dataset.grouped.groups)
-        return bool(np.isin(groups[self.held], groups[self.copies > 0]).any())
+        return bool(np.isin(groups[self.held], groups[(self.twin or self).copies > 0]).any())
 
 
 def recipe_for(options: ModelOptions) -> Recipe:
@@ -90,19 +92,24 @@ def plan_trial(
 ) -> Trial:
     """`copies` are train's. Of `spare` frames, and of val, it learns all that it safely can."""
     grouped, train, recipe = dataset.grouped, copies > 0, recipe_for(options)
-    pool = train | grouped.apart_from(test, val)
-    for held in _held_out_choices(dataset, pool, val, seed):
-        whole = train if held is val else grouped.apart_from(held, pool)
-        whole = whole | grouped.apart_from(held | test, spare & ~pool)
-        hidden = {}
-        if not recipe.architecture.class_token:
-            # A flag does not say whether its anomaly lies on the hidden ground.
-            drawn = np.array([not each.weakly_labelled for each in dataset.examples])
-            hidden = grouped.shared_ground(held | test, (train | val | spare) & drawn & ~whole)
+    pool = train | grouped.apart_from(test, val | spare)
+    # A flag does not say whether its anomaly lies on the hidden ground.
+    drawn = np.array([not each.weakly_labelled for each in dataset.examples])
+    whole_frames, start = recipe.architecture.class_token, start_weights(options)
+
+    def learning_from(whole: Mask, unseen: Mask, held: Mask) -> Trial:
+        rest = (train | val | spare) & drawn & ~whole
+        hidden = {} if whole_frames else grouped.shared_ground(unseen, rest)
         used = whole | np.isin(np.arange(len(whole)), list(hidden))
-        if can_learn(dataset, used) and dataset.anomalous[held].any():
-            own = np.where(train, copies, 1) * used
-            return Trial(recipe, own, held, test, seed, start_weights(options), hidden)
+        return Trial(recipe, np.where(train, copies, 1) * used, held, test, seed, start, hidden)
+
+    for held in _held_out_choices(dataset, pool, val, seed):
+        whole = grouped.apart_from(held, pool) | (train & (held is val))
+        trial = learning_from(whole, held | test, held)
+        if can_learn(dataset, trial.copies > 0) and dataset.anomalous[held].any():
+            if whole_frames or pool.sum() >= MANY_FRAMES:
+                return trial
+            return replace(learning_from(pool, test, held), twin=trial)
     raise UserError(
         "Too few frames are left to train on and to choose a threshold: that takes anomalous "
         "and normal ground in at least two separate places. Label more flights."
@@ -113,7 +120,7 @@ def _held_out_choices(dataset: SplitDataset, pool: Mask, val: Mask, seed: int) -
     """The best first: val, or with few groups, a fifth of the frames from across them."""
     grouped = dataset.grouped
     groups = len(grouped.members(pool))
-    few = groups < MANY_GROUPS and grouped.method not in CUT_METHODS
+    few = groups < MANY_GROUPS
     if val.any() and not few:
         yield val
     pieces = len(grouped.pieces(pool, HELD_ONE_IN * (groups if few else 1)))

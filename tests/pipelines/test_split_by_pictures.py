@@ -13,6 +13,7 @@ import cropscout
 from cropscout import UserError
 from cropscout.curation.common.parallel import untracked
 from cropscout.curation.images.exif import write_capture
+from cropscout.model.targets import IGNORED
 from cropscout.pipelines.dataset.split_dataset import open_split
 from cropscout.pipelines.options.model import ModelOptions
 from cropscout.pipelines.store.workspace import Workspace
@@ -152,15 +153,18 @@ def test_frames_in_the_gap_teach_all_their_ground_that_is_not_held_out(source, w
     dataset = open_split(imported_split(source, workspace).workspace, untracked)
     train, val, test, gap = (dataset.parts == each for each in ("train", "val", "test", "buffer"))
     trial = plan_trial(dataset, ModelOptions(), dataset.copies * train, val, test, gap, 0)
-    held = shapely.union_all([boxes[each.frame.file_name] for each in dataset.among(val | test)])
-    used = free = 0
-    for index in np.flatnonzero(gap):
-        example = dataset.examples[index]
-        left, top = boxes[name := example.frame.file_name].bounds[:2]
-        y, x = np.indices((SIDE, SIDE))
-        outside = ~np.rot90(shapely.intersects_xy(held, x + left, y + top), list(boxes).index(name))
-        labels = example.to_paint([], (SIDE, SIDE), trial.hidden.get(index, []))
-        learnt = (labels.painted((SIDE, SIDE)) == 0) & bool(trial.copies[index])
-        assert not (learnt & ~outside).any()
-        used, free = used + learnt.sum(), free + outside.sum()
-    assert used > 0.6 * free > 0
+    for own, unseen in ((trial, test), (trial.twin, trial.held | test)):
+        held = shapely.union_all([boxes[each.frame.file_name] for each in dataset.among(unseen)])
+        used = free = 0
+        for index in np.flatnonzero(~unseen):
+            example = dataset.examples[index]
+            left, top = boxes[name := example.frame.file_name].bounds[:2]
+            y, x = np.indices((SIDE, SIDE))
+            shared = shapely.intersects_xy(held, x + left, y + top)
+            outside = ~np.rot90(shared, list(boxes).index(name))
+            labels = example.to_paint([], (SIDE, SIDE), own.hidden.get(index, []))
+            learnt = (labels.painted((SIDE, SIDE)) != IGNORED) & bool(own.copies[index])
+            assert not (learnt & ~outside).any()
+            if shared.any():
+                used, free = used + learnt.sum(), free + outside.sum()
+        assert used > 0.6 * free > 0

@@ -30,6 +30,8 @@ def estimate(plan: Estimate) -> Iterator[str]:
     size = f"at scale {plan.scale:g}" if plan.scale else "on whole frames"
     processes = f" in {plan.processes} processes" if plan.processes > 1 else ""
     models = f"{plan.models} models" if plan.models > 1 else "a model"
+    if plan.twins:
+        models += " and their twins" if plan.models > 1 else " and its twin"
     steps = " and ".join(f"{count(steps, 'step')} on {view}" for view, steps in plan.steps.items())
     yield (
         f"Training {models} on {plan.device}{processes} {size}, from "
@@ -38,7 +40,7 @@ def estimate(plan: Estimate) -> Iterator[str]:
     if len(plan.classes) > 1:
         yield f"  Classes: {some(plan.classes)}"
     if plan.partly_hidden and plan.models == 1:
-        yield f"  Used in part, for sharing ground with held-out frames: {plan.partly_hidden:,}."
+        yield f"  Used in part, for sharing ground with scored frames: {plan.partly_hidden:,}."
     minutes = max(1, round(plan.seconds / 60))
     time = f"{minutes} min" if minutes < 120 else f"{minutes / 60:.1f} h"
     yield f"  Estimated: about {time}, and {plan.cache_gb:.2f} GB of disk for the cache."

@@ -7,14 +7,16 @@ import pytest
 import cropscout
 from cropscout import UserError
 from cropscout.curation.app.database import free_port
+from cropscout.curation.common.parallel import untracked
 from cropscout.curation.images.load import load_image
+from cropscout.pipelines.dataset.split_dataset import open_split
 from cropscout.pipelines.demo import survey
 from cropscout.pipelines.options.model import ModelOptions
-from cropscout.pipelines.training import score, train_views
+from cropscout.pipelines.training import score, train_views, trials
 from tests.helpers import QUICK, SMALL_BACKBONE, rows, save_flights, save_image, save_label
 
 
-def test_the_kept_model_is_the_one_that_was_calibrated_on_frames_that_it_never_saw(shown, tmp_path):
+def test_a_twin_scores_the_held_out_frames_and_the_kept_model_scores_test(shown):
     table = rows(shown.trained.folder / "frames.csv")
     used = {use: [row for row in table if row["use"] == use] for use in {r["use"] for r in table}}
     assert {row["split"] for row in used["tested"]} == {"test"}
@@ -23,9 +25,25 @@ def test_the_kept_model_is_the_one_that_was_calibrated_on_frames_that_it_never_s
     assert not any(row["score"] for row in used["trained"])
 
     detector, survey_folder = cropscout.load(shown.trained.folder), shown.predicted.file.parents[1]
-    for row in used["held out"][:4]:
+
+    def difference(row):
         found = detector(load_image(survey_folder / "survey" / row["file_name"]))
-        assert found.score == pytest.approx(float(row["score"]), abs=1e-4)
+        return abs(found.score - float(row["score"]))
+
+    assert max(map(difference, used["tested"][:4])) < 1e-4
+    assert max(map(difference, used["held out"][:4])) > 1e-3
+
+
+@pytest.mark.parametrize("many", [False, True])
+def test_the_model_learns_from_held_out_frames_unless_there_are_many(shown, monkeypatch, many):
+    dataset = open_split(shown.trained.workspace, untracked)
+    train, val, test = (dataset.parts == each for each in ("train", "val", "test"))
+    monkeypatch.setattr(trials, "MANY_FRAMES", (train | val).sum() + (not many))
+    trial = trials.plan_trial(dataset, ModelOptions(), dataset.copies * train, val, test, val, 0)
+    assert (trial.twin is None) == many
+    assert (trial.copies[trial.held] > 0).tolist() == [not many] * trial.held.sum()
+    assert not (trial.twin or trial).copies[trial.held | test].any()
+    assert not trial.copies[test].any()
 
 
 def test_outlines_have_the_true_area_and_the_right_class(shown):
@@ -75,7 +93,7 @@ def test_training_resumes_with_the_same_result(field, monkeypatch):
     monkeypatch.setattr(train_views, "fit", None)
     monkeypatch.setattr(train_views, "fit_pixel_view", None)
     assert cropscout.train(field, **QUICK, report=plans.append).scores == whole.scores
-    assert plans[0].views_done == 2 and not list((field / "cache/training").iterdir())
+    assert plans[0].views_done == 4 and not list((field / "cache/training").iterdir())
 
 
 def test_two_processes_train_and_predict_as_one_does(shown, field, tmp_path):
