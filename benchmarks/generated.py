@@ -103,7 +103,7 @@ def small(folder, count):
         line, step = divmod(shot, 25)
         taken = f"2026-{1 + flight // 28:02}-{1 + flight % 28:02}T09:{shot // 30:02}:{shot % 30:02}"
         place = 48 + flight / 100 + step / 1e4, 11 + line / 4e3
-        exif, xmp = write_capture(Capture(taken, "generated", *place, 20, 0, -90))
+        exif, xmp = write_capture(Capture(taken, "generated", *place, 20, 0, -90), (96, 64))
         pixels = random.integers(0, 256 if number % 100 else 40, (32, 48, 3), dtype=np.uint8)
         (path := folder / f"flight-{flight}" / f"{shot}.jpg").parent.mkdir(
             parents=True, exist_ok=True

@@ -15,7 +15,10 @@ class Capture(Struct, omit_defaults=True):
     """When and where a frame was taken. `time` is ISO 8601, as the camera's clock had it.
 
     Angles are degrees. `pitch` is -90 straight down, `roll` is the aircraft's right wing down,
-    and `field_of_view` spans the long side. `turns` are the quarter turns that EXIF asked for.
+    and `field_of_view` spans the long side, as if the lens had no distortion. `turns` are the
+    quarter turns that EXIF asked for. `lens` is OpenCV's k1, k2, p1, p2 and k3, and then the
+    principal point's x and y from the centre, in long sides. The position is nearly always within
+    `position_error` metres.
     """
 
     time: str | None = None
@@ -28,6 +31,8 @@ class Capture(Struct, omit_defaults=True):
     roll: float | None = None
     field_of_view: float | None = None
     turns: int = 0
+    position_error: float | None = None
+    lens: tuple[float, ...] = ()
 
 
 class Placement(Struct, frozen=True):
@@ -80,6 +85,11 @@ class Frame(Picture, kw_only=True, omit_defaults=True):
     @property
     def size_wh(self) -> tuple[int, int]:
         return self.width, self.height
+
+    @property
+    def placed(self) -> bool:
+        """Whether it has a GPS position."""
+        return self.capture is not None and self.capture.latitude is not None
 
     @property
     def fingerprints(self) -> list[str]:

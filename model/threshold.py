@@ -40,6 +40,10 @@ def choose_threshold(
         reach = special.stdtrit(max(count - 1, 1), min(target, 0.995)) * (1 + 1 / count) ** 0.5
         safe = min(safe, positive.mean() - reach * (positive.std(ddof=1) if count > 1 else 1))
     safe -= NEW_FLIGHT_DROP * known_flights
-    if not truth.all() and (highest_normal := logits[~truth].max()) < safe:
-        safe = (safe + highest_normal) / 2  # which costs nothing on these frames
+    if len(normal := logits[~truth]):
+        if rank:  # the allowances are not worth flagging most normal frames for
+            plain = np.quantile(positive, 1 - target, method="weibull")
+            safe = max(safe, min(np.median(normal), plain))
+        if normal.max() < safe:
+            safe = (safe + normal.max()) / 2  # which costs nothing on these frames
     return max(_EDGE, round(float(special.expit(safe)), 6))

@@ -5,17 +5,28 @@ import csv
 import io
 import itertools
 import json
+import os
+import shutil
 import zlib
+from contextlib import contextmanager
 from datetime import datetime, timedelta
 
 import cv2
 import numpy as np
+import pytest
 from PIL import Image
 from pycocotools import mask as coco_mask
 
 from cropscout.curation.coco import Capture, Frame
+from cropscout.curation.images.exif import write_capture
 
 SMALL_BACKBONE = "vit_tiny_patch16_224.augreg_in21k_ft_in1k"
+BROWSER = next(
+    filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None
+)
+needs_browser = pytest.mark.skipif(
+    not BROWSER and not os.environ.get("CI"), reason="needs Chromium on PATH"
+)
 
 
 def noise(seed, size=(96, 64)):
@@ -156,3 +167,16 @@ def field_picture(seed, size):
     for centre in itertools.product(range(12, size[0], 24), range(20, size[1], 48)):
         cv2.circle(pixels, centre, 7, (60, 140, 50), -1, cv2.LINE_AA)
     return pixels
+
+
+def save_shot(path, pixels, capture):
+    exif, xmp = write_capture(capture, pixels.shape[1::-1])
+    return save_image(path, pixels, exif=exif, xmp=xmp, quality=90)
+
+
+@contextmanager
+def browser_page(**options):
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=BROWSER).new_page(**options)

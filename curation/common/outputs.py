@@ -68,6 +68,7 @@ class Update:
 
     folder: Path
     recorded: Mapping[str, Written]
+    destination: Path
     removed: set[str] = field(default_factory=set)
     indexes: list[str] = field(default_factory=list)
     roles: dict[str, Role] = field(default_factory=dict)
@@ -77,6 +78,11 @@ class Update:
         self.roles[name] = role
         (path := self.folder / name).parent.mkdir(parents=True, exist_ok=True)
         return path
+
+    def has(self, name: str, digest: str) -> bool:
+        """Whether this content was written there before, so that it need not be again."""
+        written = self.recorded.get(name)
+        return bool(written and written.digest == digest) and (self.destination / name).exists()
 
     def amend(self, name: str) -> Path:
         """For a file whose content is read and carried over, so that an edit to it is not lost."""
@@ -115,7 +121,7 @@ class Outputs:
             self.finish()
             remove_unfinished(self.folder)
             with unfinished_folder(self.folder) as scratch:
-                update = Update(scratch / _READY / _FILES, self.recorded())
+                update = Update(scratch / _READY / _FILES, self.recorded(), self.folder)
                 update.folder.mkdir(parents=True)
                 yield update
                 plan = self._plan(update)

@@ -37,3 +37,21 @@ def unmatched(names: list[str]) -> Iterator[str]:
 def in_force(words: Sequence[str]) -> str:
     """A step's remembered options, as they would be typed."""
     return f"  Options in force: {shlex.join(words) or 'the defaults'}"
+
+
+def area_in_words(square_metres: float) -> str:
+    if square_metres >= 10_000:
+        return f"{square_metres / 10_000:,.2f} ha"
+    if 0 < square_metres < 0.1:
+        return f"{square_metres * 10_000:.0f} cm²"
+    return f"{square_metres:,.{0 if square_metres >= 10 or not square_metres else 1}f} m²"
+
+
+def printable(words: str) -> str:
+    """XML cannot hold a control character."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in words)
+
+
+def percent(value: float) -> str:
+    """With two digits, however small it is."""
+    return "under 0.01%" if 0 < value < 0.01 else f"{float(f'{value:.2g}'):g}%"

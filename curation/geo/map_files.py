@@ -1,4 +1,4 @@
-"""Spots as GeoJSON (RFC 7946) and as KML."""
+"""Spots as KML, for a phone's map app."""
 
 import html
 from collections.abc import Sequence
@@ -8,10 +8,14 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from cropscout.curation.common.files import replacing, write_json
+from cropscout.curation.common.files import replacing
+from cropscout.curation.common.text import area_in_words, printable
 from cropscout.curation.geo.earth import beyond
 
-MOST_CIRCLES = 200  # a phone's map app slows down on thousands
+MOST_POINTS, MOST_CIRCLES = 10_000, 200  # a phone's map app slows down on more
+_FIELDS = {"label": "string", "position": "string"} | dict.fromkeys(
+    ["area_m2", "score", "uncertainty_m"], "double"
+)
 _KML = "http://www.opengis.net/kml/2.2"
 
 
@@ -33,37 +37,28 @@ class MapSpot(NamedTuple):
     def in_words(self) -> str:
         if self.position == "camera":
             return f"The camera was here. The spot is within about {self.uncertainty_m:.0f} m."
-        size = f"{self.size_m:.0f}" if (self.size_m or 0) >= 10 else f"{self.size_m:.1f}"
-        return f"About {size} m across, and within {self.uncertainty_m:.0f} m of this position."
-
-
-def write_geojson(path: Path, spots: Sequence[MapSpot], notices: Sequence[str]) -> None:
-    features = [
-        {
-            "type": "Feature",
-            "geometry": {"type": "Point", "coordinates": [spot.longitude, spot.latitude]},
-            "properties": spot._asdict(),
-        }
-        for spot in spots
-    ]
-    content = {"type": "FeatureCollection", "description": " ".join(notices), "features": features}
-    write_json(path, content, indent=False)
+        return f"{area_in_words(self.area_m2 or 0)}, within {self.uncertainty_m:g} m of here."
 
 
 def write_kml(path: Path, spots: Sequence[MapSpot], notices: Sequence[str]) -> None:
     root = ElementTree.Element("kml", xmlns=_KML)
+    if len(spots) > MOST_POINTS:
+        notices = [f"These are the likeliest {MOST_POINTS:,} of {len(spots):,} spots.", *notices]
     document = _add(root, "Document", name="Anomalies", description=_as_text(" ".join(notices)))
     style = ElementTree.SubElement(document, "Style", id="within")
     _add(style, "LineStyle", color="ffc800ff", width="2")
+    schema = ElementTree.SubElement(document, "Schema", name="Spots", id="spot")
+    for name, kind in _FIELDS.items():
+        ElementTree.SubElement(schema, "SimpleField", name=name, type=kind)
     points, circles = (_add(document, "Folder", name=name) for name in ("Spots", "Uncertainty"))
-    for spot in spots:
+    for spot in spots[:MOST_POINTS]:
         words = f"{spot.label}, score {spot.score:.2f}. {spot.in_words()} "
         words += f"Seen in {', '.join(spot.frames)}."
         mark = _add(points, "Placemark", name=f"Spot {spot.rank}", description=_as_text(words))
-        data = _add(mark, "ExtendedData")
-        for name in ("label", "area_m2", "score", "uncertainty_m", "position"):
+        data = ElementTree.SubElement(_add(mark, "ExtendedData"), "SchemaData", schemaUrl="#spot")
+        for name in _FIELDS:
             if (value := getattr(spot, name)) is not None:
-                _add(data, "Data", value=_as_text(str(value))).set("name", name)
+                ElementTree.SubElement(data, "SimpleData", name=name).text = printable(str(value))
         _add(mark, "Point", coordinates=f"{spot.longitude},{spot.latitude}")
     for spot in spots[:MOST_CIRCLES]:
         around = beyond(spot.longitude, spot.latitude, np.linspace(0, 360, 25), spot.uncertainty_m)
@@ -82,5 +77,5 @@ def _add(parent: ElementTree.Element, tag: str, **children: str) -> ElementTree.
 
 
 def _as_text(words: str) -> str:
-    """Map apps read a description as HTML, and XML cannot hold a control character."""
-    return html.escape("".join(each if each.isprintable() else ascii(each)[1:-1] for each in words))
+    """Map apps read a description as HTML."""
+    return html.escape(printable(words), quote=False)

@@ -1,4 +1,4 @@
-"""Puts regions on the ground, and merges the sightings of one spot in overlapping frames."""
+"""Puts single regions on the ground, and merges the sightings of one spot in overlapping frames."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,14 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
-from cropscout.curation.geo.camera import MAX_OFF_NADIR, Floats, Poses, ground_offsets
+from cropscout.curation.geo.alignment import Alignment
+from cropscout.curation.geo.camera import MAX_OFF_NADIR, Floats, ground_offsets
 from cropscout.curation.geo.earth import beyond, geocentric
+from cropscout.curation.geo.uncertainty import gps_error, uncertainty
 
-# Errors that a position is nearly always within. Those of one flight's GPS fixes move together.
-GPS_METRES, GPS_DRIFT_METRES = 3.0, 1.0
-GIMBAL_TILT, FIXED_CAMERA_TILT = np.radians(1.5), np.radians(12)
-OF_REACH, GUESSED_LENS = 0.06, 0.25  # shares of the distance from the camera: height and heading
-ALIGNED_SLACK = 0.01  # of the height
 UNKNOWN_REACH = 60.0  # metres, from a camera whose height is not known
 
 
@@ -46,14 +43,13 @@ class Spot(NamedTuple):
 
 def sightings_in(
     frame: int,
-    pose: Poses,
+    aligned: Alignment,
     scores: Sequence[float],
     centres: Floats,
     areas: Floats,
-    *,
-    aligned: bool = False,
 ) -> list[Sighting]:
-    """`pose` is one frame's. `centres` are (region, xy) and `areas` shares, of the picture."""
+    """`aligned` is one frame's. `centres` are (region, xy) and `areas` shares, of the picture."""
+    pose = aligned.poses
     [latitude], [longitude], [height] = pose.latitude, pose.longitude, pose.height_above_ground
     if np.isnan(latitude) or not len(scores):
         return []
@@ -64,13 +60,7 @@ def sightings_in(
     reach = np.abs(at)
     placed = (reach < 0.999 * height * np.tan(MAX_OFF_NADIR)) & np.isfinite(pose.heading)
 
-    tilt = np.where(pose.gimballed | aligned, GIMBAL_TILT, FIXED_CAMERA_TILT) * (
-        height + reach**2 / height
-    )
-    aim = np.hypot(tilt, reach * np.where(np.isnan(pose.field_of_view), GUESSED_LENS, OF_REACH))
-    slack = np.hypot(
-        GPS_DRIFT_METRES, ALIGNED_SLACK * height * np.ones_like(aim) if aligned else aim
-    )
+    errors, slack = uncertainty(aligned, reach)
     radii = np.sqrt(np.abs(((across - at).conj() * (down - at)).imag) * areas / np.pi) / step
     longitudes, latitudes = beyond(
         longitude, latitude, np.degrees(np.arctan2(at.real, at.imag)), reach
@@ -82,7 +72,7 @@ def sightings_in(
             index,
             float(latitudes[index]),
             float(longitudes[index]),
-            float(np.hypot(GPS_METRES, aim[index])),
+            float(errors[index]),
             float(slack[index]),
             float(radii[index]),
             True,
@@ -91,7 +81,8 @@ def sightings_in(
     ]
     if not placed.all():
         index = int(np.argmin(placed))
-        within = GPS_METRES + float(np.nan_to_num((reach + aim)[~placed].max(), nan=UNKNOWN_REACH))
+        unknown = UNKNOWN_REACH + gps_error(aligned)[0]
+        within = float(np.nan_to_num((reach + errors)[~placed].max(), nan=unknown))
         found.append(
             Sighting(
                 scores[index], frame, index, float(latitude), float(longitude), within, 0, 0, False

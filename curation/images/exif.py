@@ -1,7 +1,6 @@
-"""A frame's time, camera and position, in EXIF and in DJI's and senseFly's XMP."""
+"""A frame's time, camera and position, in EXIF and in the XMP of drones' cameras."""
 
 import math
-import re
 from datetime import datetime
 from typing import Any
 
@@ -10,54 +9,67 @@ from PIL import Image
 from PIL.ExifTags import GPS, IFD, Base
 
 from cropscout.curation.coco import Capture
+from cropscout.curation.images.lens import film_width, read_lens
+from cropscout.curation.images.xmp import Xmp, number
 
 # GPS altitude is above the sea, so only XMP gives the height above ground.
-_HEIGHT = ("drone-dji:RelativeAltitude", "sensefly:Height")
-_HEADING = ("drone-dji:GimbalYawDegree", "drone-dji:FlightYawDegree", "sensefly:Heading")
+_HEIGHT = (
+    "drone-dji:RelativeAltitude",
+    "drone:RelativeAltitude",
+    "sensefly:Height",
+    "Camera:AboveGroundAltitude",
+)
 _LATITUDE = ("drone-dji:GpsLatitude", "sensefly:Latitude")
 _LONGITUDE = ("drone-dji:GpsLongitude", "drone-dji:GpsLongtitude", "sensefly:Longitude")
-_XMP_NUMBER = re.compile(rb"(drone-dji|sensefly):(\w{1,40})(?:\s*=\s*[\"']|>)\s*([-+.\deE]{1,40})")
-_GIMBAL = [f"drone-dji:Gimbal{angle}Degree" for angle in ("Yaw", "Pitch", "Roll")]
-_ABSURD = 1e4  # as metres or as degrees
-_FILM_DIAGONAL_MM = math.hypot(36, 24)
-_MM_PER_UNIT = {2: 25.4, 3: 10.0, 4: 1.0}
+# Those of DJI, Autel and Parrot. A gimbal's pitch is -90 straight down.
+_GIMBALS = ("drone-dji:Gimbal{}Degree", "drone:Gimbal{}Degree", "drone-parrot:Camera{}Degree")
+# That of a camera which looks through its aircraft's belly is 0. Pix4D's tags go by that too.
+_FIXED_PITCH = ("sensefly:PitchAngle", "Camera:Pitch")
+_FIXED_ROLL = ("sensefly:RollAngle", "Camera:Roll")
+_HEADING = ("drone-dji:FlightYawDegree", "drone:FlightYawDegree", "sensefly:Heading", "Camera:Yaw")
+_RTK_FIXED = 50
 _EXIF_TIME = "%Y:%m:%d %H:%M:%S"
+
+Angle = float | None
 
 
 def read_capture(
-    exif: Image.Exif, xmp: bytes, size_wh: tuple[int, int], turns: int
+    exif: Image.Exif, packet: bytes, size_wh: tuple[int, int], turns: int
 ) -> Capture | None:
     """Whatever is there and makes sense; None if nothing is."""
-    details, gps = exif.get_ifd(IFD.Exif), exif.get_ifd(IFD.GPSInfo)
-    tags = {b":".join(match[:2]).decode(): match[2] for match in _XMP_NUMBER.findall(xmp)}
-
-    def first(names: tuple[str, ...], *others: object) -> float | None:
-        numbers = map(_number, [*map(tags.get, names), *others])
-        return next((each for each in numbers if each is not None and abs(each) < _ABSURD), None)
-
+    details, gps, xmp = exif.get_ifd(IFD.Exif), exif.get_ifd(IFD.GPSInfo), Xmp(packet)
     latitude, longitude = position(
-        first(_LATITUDE, _degrees(gps.get(GPS.GPSLatitude), gps.get(GPS.GPSLatitudeRef))),
-        first(_LONGITUDE, _degrees(gps.get(GPS.GPSLongitude), gps.get(GPS.GPSLongitudeRef))),
+        xmp.first(*_LATITUDE, _degrees(gps.get(GPS.GPSLatitude), gps.get(GPS.GPSLatitudeRef))),
+        xmp.first(*_LONGITUDE, _degrees(gps.get(GPS.GPSLongitude), gps.get(GPS.GPSLongitudeRef))),
     )
-    if all(first((name,)) == 0 for name in _GIMBAL):  # small DJI drones record no gimbal angle
-        tags = {name: value for name, value in tags.items() if name not in _GIMBAL}
-    heading = first(_HEADING, gps.get(GPS.GPSImgDirection))
-    if heading is not None and abs(first((_GIMBAL[2],)) or 0) > 90:
-        heading += 180  # past the vertical, DJI reports the same view as rolled over
-    nose_up = first(("sensefly:PitchAngle",))  # a fixed wing's camera looks through its belly
+    heading, pitch, roll = _angles(xmp, number(gps.get(GPS.GPSImgDirection)))
+    field_of_view, lens = read_lens(details, xmp, max(size_wh) / max(1, min(size_wh)))
     make, model = _text(exif.get(Base.Make)), _text(exif.get(Base.Model))
     capture = Capture(
         time=_time(details),
         camera=(model if model.startswith(make) else f"{make} {model}".strip()) or None,
         latitude=latitude,
         longitude=longitude,
-        height_above_ground=first(_HEIGHT),
-        heading=None if heading is None else round(heading % 360, 3),
-        pitch=first((_GIMBAL[1],), None if nose_up is None else round(nose_up - 90, 3)),
-        roll=first(("sensefly:RollAngle",)),
-        field_of_view=_field_of_view(details, max(size_wh) / max(1, min(size_wh))),
+        height_above_ground=xmp.first(*_HEIGHT),
+        heading=heading,
+        pitch=pitch,
+        roll=roll,
+        field_of_view=field_of_view,
+        position_error=_position_error(xmp, number(gps.get(GPS.GPSHPositioningError))),
+        lens=lens,
     )
     return None if capture == Capture() else replace(capture, turns=turns)
+
+
+def gimbal_angles(yaw: Angle, pitch: Angle, roll: Angle) -> tuple[Angle, Angle]:
+    """The heading and the pitch. Past the vertical, a gimbal reports its view as rolled over."""
+    if yaw == pitch == roll == 0:  # small DJI drones record no gimbal angle
+        return None, None
+    over = abs(roll or 0) > 90
+    return (
+        None if yaw is None else round((yaw + 180 * over) % 360, 3),
+        round(-180 - pitch, 3) if over and pitch is not None else pitch,
+    )
 
 
 def position(latitude: float | None, longitude: float | None) -> tuple[float | None, float | None]:
@@ -69,8 +81,8 @@ def position(latitude: float | None, longitude: float | None) -> tuple[float | N
     return round(latitude, 8), round(longitude, 8)
 
 
-def write_capture(capture: Capture) -> tuple[Image.Exif, bytes]:
-    """The EXIF and XMP that hold this time, camera, position, height, heading and pitch."""
+def write_capture(capture: Capture, size_wh: tuple[int, int]) -> tuple[Image.Exif, bytes]:
+    """The EXIF and XMP that hold all of this but a roll and a lens's distortion."""
     exif = Image.Exif()
     if capture.camera:
         exif[Base.Model] = capture.camera
@@ -86,10 +98,23 @@ def write_capture(capture: Capture) -> tuple[Image.Exif, bytes]:
             minutes, seconds = divmod(abs(degrees) * 3600, 60)
             exif.get_ifd(IFD.GPSInfo)[tag] = (*divmod(minutes, 60), round(seconds, 5))
             exif.get_ifd(IFD.GPSInfo)[reference] = letters[degrees < 0]
+    if capture.position_error:
+        exif.get_ifd(IFD.GPSInfo)[GPS.GPSHPositioningError] = capture.position_error / 2
+    if capture.field_of_view:  # the tag for a 35 mm equivalent holds only whole millimetres
+        width = film_width(max(size_wh) / min(size_wh))
+        exif.get_ifd(IFD.Exif).update(
+            {
+                Base.FocalLength: width / 2 / math.tan(math.radians(capture.field_of_view / 2)),
+                Base.FocalPlaneXResolution: 10 * max(size_wh) / width,
+                Base.FocalPlaneResolutionUnit: 3,
+                Base.ExifImageWidth: size_wh[0],
+                Base.ExifImageHeight: size_wh[1],
+            }
+        )
     values = {
         _HEIGHT[0]: capture.height_above_ground,
-        _HEADING[0]: capture.heading,
-        _GIMBAL[1]: capture.pitch,
+        _GIMBALS[0].format("Yaw"): capture.heading,
+        _GIMBALS[0].format("Pitch"): capture.pitch,
     }
     attributes = "".join(
         f' {name}="{value:+}"' for name, value in values.items() if value is not None
@@ -103,24 +128,25 @@ def write_capture(capture: Capture) -> tuple[Image.Exif, bytes]:
     return exif, xmp.encode() if attributes else b""
 
 
-def _field_of_view(details: dict[int, Any], aspect: float) -> float | None:
-    """From the lens and the sensor, which resizing the file does not change."""
+def _angles(xmp: Xmp, direction: Angle) -> tuple[Angle, Angle, Angle]:
+    heading, pitch = gimbal_angles(
+        *(xmp.first(*(each.format(name) for each in _GIMBALS)) for name in ("Yaw", "Pitch", "Roll"))
+    )
+    if (heading := xmp.first(heading, *_HEADING, direction)) is not None:
+        heading = round(heading % 360, 3)
+    if pitch is None and (nose_up := xmp.first(*_FIXED_PITCH)) is not None:
+        return heading, round(nose_up - 90, 3), xmp.first(*_FIXED_ROLL)
+    return heading, pitch, None
 
-    def number(tag: int) -> float:
-        return _number(details.get(tag)) or 0.0
 
-    if focal := number(Base.FocalLengthIn35mmFilm):
-        # That figure goes by the sensor's diagonal, and a 16:9 picture is a crop of a 4:3 sensor.
-        sensor_aspect = aspect if aspect < 1.6 else 4 / 3
-        width = _FILM_DIAGONAL_MM / math.hypot(1, 1 / sensor_aspect)
-    elif (focal := number(Base.FocalLength)) and (density := number(Base.FocalPlaneXResolution)):
-        pixels = max(number(Base.ExifImageWidth), number(Base.ExifImageHeight))
-        unit = _MM_PER_UNIT.get(int(number(Base.FocalPlaneResolutionUnit)), 25.4)
-        width = pixels / density * unit
-    else:
-        return None
-    degrees = math.degrees(2 * math.atan(width / 2 / focal))
-    return round(degrees, 3) if 1 < degrees < 160 else None
+def _position_error(xmp: Xmp, stated: float | None) -> float | None:
+    """Twice the standard deviation that the receiver gives."""
+    if xmp.first("drone-dji:RtkFlag") == _RTK_FIXED:
+        stated = math.hypot(
+            *(xmp.first(f"drone-dji:RtkStd{each}") or 0.02 for each in ("Lat", "Lon"))
+        )
+    deviation = xmp.first(stated, "Camera:GPSXYAccuracy")
+    return round(2 * deviation, 3) if deviation and deviation > 0 else None
 
 
 def _time(details: dict[int, Any]) -> str | None:
@@ -135,18 +161,10 @@ def _time(details: dict[int, Any]) -> str | None:
 
 
 def _degrees(parts: object, reference: object) -> float | None:
-    if not isinstance(parts, tuple) or None in (numbers := [_number(part) for part in parts]):
+    if not isinstance(parts, tuple) or None in (numbers := [number(part) for part in parts]):
         return None
-    degrees = sum((number or 0) / 60**place for place, number in enumerate(numbers[:3]))
+    degrees = sum((part or 0) / 60**place for place, part in enumerate(numbers[:3]))
     return -degrees if _text(reference) in ("S", "W") else degrees
-
-
-def _number(value: Any) -> float | None:
-    try:
-        number = float(value)
-    except (TypeError, ValueError, ZeroDivisionError):
-        return None
-    return number if math.isfinite(number) else None
 
 
 def _text(value: object) -> str:

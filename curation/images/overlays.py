@@ -66,12 +66,16 @@ def _with_legend(picture: Pixels, found: Mapping[str, Polygons]) -> Pixels:
     return np.array(image)
 
 
-def crop_picture(pixels: Pixels, outline: list[float], size_wh: tuple[int, int]) -> Pixels:
+def crop_picture(
+    pixels: Pixels, outline: list[float], peak: tuple[float, float], size_wh: tuple[int, int]
+) -> Pixels:
     """A square around an outline that is in pixels of `size_wh`, with some ground beside it."""
     shape = np.array(pixels.shape[1::-1])
     ring = np.reshape(outline, (-1, 2)) * shape / size_wh
     side = min(shape.min(), max(CROP_SIDE * 2 // 3, int(1.5 * np.ptp(ring, axis=0).max())))
-    corner = ((ring.min(axis=0) + ring.max(axis=0) - side) // 2).clip(0, shape - side).astype(int)
+    at = np.multiply(peak, shape) / size_wh  # which stays in view if the outline does not fit
+    middle = ((ring.min(axis=0) + ring.max(axis=0)) / 2).clip(at - 0.4 * side, at + 0.4 * side)
+    corner = (middle - side / 2).clip(0, shape - side).astype(int)
     square = pixels[corner[1] : corner[1] + side, corner[0] : corner[0] + side]
     method = cv2.INTER_AREA if side > CROP_SIDE else cv2.INTER_CUBIC
     crop = cv2.resize(square, (CROP_SIDE, CROP_SIDE), interpolation=method)
@@ -85,5 +89,5 @@ def as_jpeg(pixels: Pixels) -> bytes:
     return simplejpeg.encode_jpeg(pixels, colorsubsampling="420")
 
 
-def as_uri(jpeg: bytes) -> str:
-    return f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
+def as_uri(picture: bytes, kind: str = "jpeg") -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(picture).decode()}"

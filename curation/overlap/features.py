@@ -28,12 +28,13 @@ class PictureFeatures(NamedTuple):
     features: Features
 
 
-def features_of_ground(pixels: Pixels) -> Features:
+def features_of_ground(pixels: Pixels, area: int = PIXELS, count: int = FEATURES) -> Features:
     grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
-    zoom = min(MOST_ZOOM, (PIXELS / grey.size) ** 0.5)
+    zoom = min(MOST_ZOOM, (area / grey.size) ** 0.5)
     size = [max(1, round(side * zoom)) for side in grey.shape[::-1]]
     method = cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC
-    places, descriptors = _sift(cv2.resize(grey.astype(np.float32), size, interpolation=method))
+    small = cv2.resize(grey.astype(np.float32), size, interpolation=method)
+    places, descriptors = _sift(small, count)
     features = np.zeros(len(places), FEATURE)
     features["xy"] = (places + 0.5 - np.divide(size, 2)) / np.sqrt(np.prod(size))
     mean, planes = _hashing()
@@ -47,14 +48,14 @@ def half_sides(sizes_wh: Sequence[tuple[int, int]]) -> Floats:
     return sizes / (2 * np.sqrt(sizes.prod(axis=1, keepdims=True)))
 
 
-def _sift(grey: NDArray[Any]) -> tuple[Floats, NDArray[np.float32]]:
+def _sift(grey: NDArray[Any], count: int = FEATURES) -> tuple[Floats, NDArray[np.float32]]:
     """Evening out the contrast gives bare soil as many features as the hedge beside it."""
     detail = grey - cv2.blur(grey, (_BLUR, _BLUR))
     even = 128 + 32 * detail / (cv2.blur(np.abs(detail), (2 * _BLUR - 9,) * 2) + 0.4)
-    sift = cv2.SIFT.create(FEATURES, 3, 0.02)
+    sift = cv2.SIFT.create(count, 3, 0.02)
     points, found = sift.detectAndCompute(even.clip(0, 255).astype(np.uint8), None)
-    descriptors = np.asarray(found if points else np.zeros((0, 128)), np.float32)[:FEATURES]
-    places = np.array([each.pt for each in points[:FEATURES]]).reshape(-1, 2)
+    descriptors = np.asarray(found if points else np.zeros((0, 128)), np.float32)[:count]
+    places = np.array([each.pt for each in points[:count]]).reshape(-1, 2)
     return places, np.sqrt(descriptors / descriptors.sum(axis=1, keepdims=True).clip(min=1))
 
 

@@ -5,20 +5,19 @@ their outlines meet.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import shapely
 from numpy.typing import NDArray
-from scipy import ndimage, sparse
-from scipy.sparse.csgraph import minimum_spanning_tree
-from scipy.sparse.linalg import splu
+from scipy import ndimage
 from threadpoolctl import threadpool_limits
 
 from cropscout.curation.common.file_cache import FileCache
 from cropscout.curation.common.groups import Indices, Mask, components, members_by
 from cropscout.curation.common.parallel import SMALL_CHUNK, Track, attempt_each
 from cropscout.curation.geo.camera import CORNERS, Floats
+from cropscout.curation.geo.similarities import similarities
 from cropscout.curation.overlap.features import PictureFeatures, half_sides
 from cropscout.curation.overlap.matching import MIN_INLIERS, SURE_INLIERS, Match, match_pictures
 from cropscout.curation.overlap.retrieval import votes_for_pairs
@@ -29,7 +28,6 @@ MOST_ALONE = 0.2  # of the pictures
 _END = 0.4  # picture sides from the last one of a line
 MIN_VOTES = 2
 MIN_MARGIN, MOST_MARGIN = 0.01, 0.15  # of a picture's side
-_SAME_SCALE = 0.02  # keeps a tilted camera's frames from shrinking along a line
 _BETWEEN = 0.5  # picture sides between unconnected sets
 
 
@@ -148,35 +146,10 @@ def _meet(outlines: Floats, pairs: Indices) -> Mask:
 
 
 def _laid_out(matches: Mapping[tuple[int, int], Match], halves: Floats) -> OverlapGraph:
-    """Picture i's point z lies at `turns[i] * z + shifts[i]`, by robust least squares."""
     count, pairs = len(halves), np.array(list(matches))
     *points, inliers = (np.array(each) for each in zip(*matches.values(), strict=True))
     first, second, turn = (each @ [1, 1j] for each in points)
-    a, b = pairs.T
-    rows = np.arange(len(pairs)).repeat(2)
-    difference = sparse.csr_array(
-        (np.tile([1.0, -1], len(pairs)), (rows, pairs.ravel())), (len(pairs), count)
-    )
-
-    def solved(wanted: NDArray[Any], weights: Floats, pull: float = 1e-8) -> NDArray[Any]:
-        """The values whose differences over the pairs are nearest those wanted."""
-        weighted = difference.T * weights
-        system = splu((weighted @ difference + pull * sparse.eye_array(count)).tocsc())
-        return system.solve(weighted @ wanted.real) + 1j * system.solve(weighted @ wanted.imag)
-
-    # Angles wrap around, so a tree of the surest pairs gives the first ones.
-    tree = minimum_spanning_tree(sparse.coo_array((1 / inliers, (a, b)), (count, count)))
-    in_tree = np.asarray(tree[a, b] + tree[b, a]).ravel() > 0
-    angles = solved(np.angle(turn), in_tree.astype(float)).real
-    weights = np.minimum(inliers / 30, 1)
-    for _ in range(4):
-        angles += solved(np.angle(turn / np.exp(1j * (difference @ angles))), weights).real
-        turns = np.exp(solved(np.log(np.abs(turn)), weights, _SAME_SCALE).real + 1j * angles)
-        gaps = turns[b] * second - turns[a] * first
-        shifts = solved(gaps, weights)
-        errors = np.abs(difference @ shifts - gaps) / np.abs(turns[a])
-        errors += np.abs(np.log(turns[a] / turns[b] / turn)) / 2
-        weights = np.minimum(inliers / 30, 1) / (1 + (errors / MOST_MARGIN) ** 2)
+    turns, shifts, errors = similarities(count, pairs, first, second, turn, inliers)
 
     # Each outline grows by as much as its own pairs disagree.
     margins = np.zeros(count)

@@ -19,6 +19,8 @@ MOST_ZOOM = 4
 MIN_SPREAD = 0.08  # of the shared area must lie between the inliers
 MIN_UNMOVED = 0.1  # of the features
 
+Places = NDArray[np.float32]
+
 
 class Match(NamedTuple):
     """With each xy as x + iy, a point z of one picture is at `turn * (z - first) + second`."""
@@ -31,18 +33,22 @@ class Match(NamedTuple):
 
 def match_pictures(a: Features, b: Features, halves: Floats) -> Match | None:
     """`halves` are the two pictures' `half_sides`."""
+    return _verified(*candidate_matches(a, b, halves[0]), halves)
+
+
+def candidate_matches(a: Features, b: Features, half: Floats) -> tuple[Places, Places]:
+    """Where each lies in the two pictures. Many are false. `half` is the first one's."""
     if min(len(a), len(b)) < MIN_INLIERS:
-        return None
+        return np.zeros((0, 2), np.float32), np.zeros((0, 2), np.float32)
     p, q = _mutual_matches(a, b)
     # A logo, a timestamp or the vehicle stays where it is over any ground. With a camera that
     # stands still, everything does.
     unmoved = np.hypot(*(p - q).T) < UNMOVED
-    if unmoved.sum() > MIN_UNMOVED * min(len(a), len(b)) and _fills(p[unmoved], halves[0]):
-        return _verified(p[unmoved], q[unmoved], halves)
-    return _verified(p[~unmoved], q[~unmoved], halves)
+    still = unmoved.sum() > MIN_UNMOVED * min(len(a), len(b)) and _fills(p[unmoved], half)
+    return p[unmoved == still], q[unmoved == still]
 
 
-def _mutual_matches(a: Features, b: Features) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+def _mutual_matches(a: Features, b: Features) -> tuple[Places, Places]:
     first, second = (
         np.unpackbits(np.ascontiguousarray(each["bits"]).view(np.uint8), axis=1) - np.float32(0.5)
         for each in (a, b)
@@ -60,7 +66,7 @@ def _mutual_matches(a: Features, b: Features) -> tuple[NDArray[np.float32], NDAr
     return pairs[:, :2].copy(), pairs[:, 2:].copy()
 
 
-def _verified(p: NDArray[np.float32], q: NDArray[np.float32], halves: Floats) -> Match | None:
+def _verified(p: Places, q: Places, halves: Floats) -> Match | None:
     if len(p) < MIN_INLIERS:
         return None
     # Two points fix a turn, a zoom and a shift, so few tries find them among many false matches.
@@ -79,7 +85,7 @@ def _verified(p: NDArray[np.float32], q: NDArray[np.float32], halves: Floats) ->
     return Match(p.mean(axis=0).tolist(), q.mean(axis=0).tolist(), affine[:, 0].tolist(), inliers)
 
 
-def _fills(points: NDArray[np.float32], half: Floats) -> bool:
+def _fills(points: Places, half: Floats) -> bool:
     """Whether they are in most cells of a grid, and not only along the edges or in a corner."""
     cells = ((points / half + 1) * 2.5).clip(0, 4).astype(int)
     return len(np.unique(cells, axis=0)) > 17

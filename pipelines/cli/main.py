@@ -29,6 +29,7 @@ from cropscout.pipelines.options.model import (
     StudyOptions,
     TrainOptions,
 )
+from cropscout.pipelines.options.prescription import PrescribeOptions
 from cropscout.pipelines.store import hints
 
 if TYPE_CHECKING:
@@ -116,6 +117,12 @@ def predict(**given: Any) -> None:
     predicted = cropscout.predict(**given)
     if not given.get("app"):  # or it was reported before the App opened
         report(predicted)
+
+
+@command(PrescribeOptions)
+def prescribe(**given: Any) -> None:
+    """Turn the patches that were found into a spray map."""
+    report(cropscout.prescribe(**given))
 
 
 @command(ExportOnnxOptions)

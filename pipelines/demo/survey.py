@@ -115,6 +115,6 @@ def _capture(number: int) -> Capture:
 
 def _save(pixels: NDArray[np.uint8], path: Path, capture: Capture | None = None) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
-    exif, xmp = write_capture(capture or Capture())
+    exif, xmp = write_capture(capture or Capture(), (pixels.shape[1], pixels.shape[0]))
     Image.fromarray(pixels).save(path, quality=90, exif=exif, xmp=xmp)
     return path

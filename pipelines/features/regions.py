@@ -20,6 +20,11 @@ class Region(Struct, array_like=True):
     label: str = ""
 
     @property
+    def bounds(self) -> tuple[float, float, float, float]:
+        xs, ys = self.outline[::2], self.outline[1::2]
+        return min(xs), min(ys), max(xs), max(ys)
+
+    @property
     def area(self) -> float:
         return float(shapely.Polygon(np.reshape(self.outline, (-1, 2))).area)
 

@@ -74,7 +74,8 @@ def _extract(result: ExtractedVideo, every: float, out: Path, track: Track) -> N
             for still in itertools.chain([first], itertools.islice(stills, FRAMES_AN_UPDATE)):
                 reached = still.seconds
                 name = f"{folder}/{result.video.stem}_{round(still.seconds * 1000):08}ms.jpg"
-                capture = telemetry.at(still.seconds) if telemetry else Capture()
+                aspect = max(still.rgb.shape[:2]) / min(still.rgb.shape[:2])
+                capture = telemetry.at(still.seconds, aspect) if telemetry else Capture()
                 _save(still, capture, name, outputs, update, result)
     if video.seconds - reached > every + 1:
         result.problems.append(
@@ -91,7 +92,7 @@ def _save(
     result: ExtractedVideo,
 ) -> None:
     """A frame that is there may have been labelled, so it only ever gains a position."""
-    exif, xmp = write_capture(capture)
+    exif, xmp = write_capture(capture, (still.rgb.shape[1], still.rgb.shape[0]))
     Image.fromarray(still.rgb).save(
         jpeg := io.BytesIO(), "JPEG", quality=JPEG_QUALITY, exif=exif, xmp=xmp
     )

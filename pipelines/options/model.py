@@ -199,7 +199,9 @@ class PredictOptions(ForgetOption, ComputeOptions):
         bool, option("Go on scoring frames as they arrive, until Ctrl-C.", names=["--watch"])
     ] = False
     labelme: Annotated[bool, option("Also write LabelMe drafts, to correct and confirm.")] = False
-    app: Annotated[bool, option("Then open the predictions in FiftyOne.", names=["--app"])] = False
+    app: Annotated[
+        bool, option("Then open them in FiftyOne; with --watch, after Ctrl-C.", names=["--app"])
+    ] = False
     port: Port = None
     rescale: Annotated[bool, option("Match the training frames' ground resolution.")] = True
     keep_corrupt: Annotated[bool, option("Score what can be read of a damaged JPEG.")] = False

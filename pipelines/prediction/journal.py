@@ -14,7 +14,7 @@ from cropscout.curation.screening.quality import Quality
 from cropscout.pipelines.features.regions import Region
 from cropscout.pipelines.prediction.out_folder import OutFolder
 
-HEAT, BARE_HEAT = "heat", "bare"
+HEAT = "heat"
 
 
 class Finding(Struct, omit_defaults=True):
@@ -22,7 +22,7 @@ class Finding(Struct, omit_defaults=True):
 
     `scorer` stands for the run and the options, and `key` for all that the score depends on.
     `novelty` is over 1 for a frame unlike any in training. It has `regions` whatever its verdict,
-    since the threshold may change.
+    since the threshold may change. They were outlined at `cut`, among the run's `classes`.
     """
 
     file_name: str
@@ -32,6 +32,8 @@ class Finding(Struct, omit_defaults=True):
     score: float | None = None
     anomalous: bool | None = None
     regions: list[Region] = []
+    classes: list[str] = []
+    cut: float = 0.5
     rescaling: float = 1.0
     novelty: float = msgspec.field(default=0.0, name="strangeness")
     quality: Quality | None = None

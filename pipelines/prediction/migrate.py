@@ -16,7 +16,7 @@ from cropscout.pipelines.prediction.journal import HEAT, read_findings
 from cropscout.pipelines.prediction.out_folder import (
     DRAFTED,
     DRAFTS,
-    RESULTS,
+    FIRST_RESULTS,
     STATE,
     OutFolder,
     heat_map_name,
@@ -34,7 +34,7 @@ def migrate(out: OutFolder) -> None:
     last = {each.file_name: each for each in old}  # only it has the pictures of that name
     drafts = out.folder / DRAFTS
     drafted = [drafts / name for name in list_folder(drafts).files] if drafts.is_dir() else []
-    ours = [*RESULTS, *map(heat_map_name, last)]
+    ours = [*FIRST_RESULTS, *map(heat_map_name, last)]
     with Outputs(out.folder, lambda: out.outputs.as_they_are(ours)).update() as update:
 
         def keep(path: Path, copy: Path) -> str:
@@ -44,7 +44,7 @@ def migrate(out: OutFolder) -> None:
             shutil.copyfile(path, update.path(name))
             return file_digest(path)
 
-        for name in RESULTS:
+        for name in FIRST_RESULTS:
             keep(out.folder / name, out.folder / BACKUP / name)
         lines = []
         for each in old:

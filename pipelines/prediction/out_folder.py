@@ -12,7 +12,10 @@ HEAT_MAPS, DRAFTS, SECOND_DRAFTS, STATE = "heat-maps", "drafts", "drafts-second-
 TABLE, FRAMES, REGIONS = "predictions.csv", "frames.json", "regions.json"
 GEOJSON, KML = "anomalies.geojson", "anomalies.kml"
 OPTIONS, DRAFTED = f"{STATE}/options.json", f"{STATE}/drafted.json"
-RESULTS = (TABLE, FRAMES, REGIONS, GEOJSON, KML, REPORT)
+PATCHES, SEEN, AREAS = "patches.geojson", "seen.geojson", "areas.csv"
+HEAT_TIF, MOSAIC, PRESCRIPTION = "heat.tif", "mosaic.tif", "prescription"
+FIRST_RESULTS = (TABLE, FRAMES, REGIONS, GEOJSON, KML, REPORT)  # which release 0.3.0 wrote too
+RESULTS = (*FIRST_RESULTS, PATCHES, SEEN, AREAS, HEAT_TIF, MOSAIC)
 
 
 class OutFolder:
@@ -24,11 +27,18 @@ class OutFolder:
         self.outputs = Outputs(folder)
 
     def picture(self, key: str, which: int | str) -> Path:
-        """A finding's heat map, over its frame or bare, or the crop of one of its regions."""
+        """A finding's heat map over its frame, or the crop of one of its regions."""
         return self.state / "pictures" / f"{key}-{which}.jpg"
 
+    def probabilities(self, key: str) -> Path:
+        """A finding's, with each class below the last."""
+        return self.state / "pictures" / f"{key}-classes.png"
+
     def features(self, pixels_key: str) -> Path:
-        return self.state / "features" / f"{pixels_key}.npy"
+        return self.state / "ground" / f"{pixels_key}.npy"
+
+    def thumbnail(self, pixels_key: str) -> Path:
+        return self.state / "ground" / f"{pixels_key}.jpg"
 
     def stored(self, name: str, kind: type[T]) -> T:
         return read_json(path, kind) if (path := self.folder / name).exists() else kind()

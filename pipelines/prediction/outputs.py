@@ -1,41 +1,48 @@
 """Writes what a flight's findings come to: the table, the regions, the map files and the page."""
 
-import math
 import shutil
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import median
 from typing import NamedTuple
 
 import msgspec
+import numpy as np
+import shapely
 from msgspec.structs import replace
 
 from cropscout.curation.coco import Category, Coco, Frame
-from cropscout.curation.common.files import write_json
+from cropscout.curation.common.files import file_digest, write_json
 from cropscout.curation.common.outputs import Update
+from cropscout.curation.common.parallel import Track
 from cropscout.curation.common.tables import write_table
-from cropscout.curation.common.text import count, some
-from cropscout.curation.geo.map_files import MapSpot, write_geojson, write_kml
-from cropscout.curation.geo.spots import Spot
+from cropscout.curation.geo.earth import Plane
+from cropscout.curation.geo.map_files import MapSpot, write_kml
+from cropscout.curation.geo.vectors import polygons_in, write_geojson
 from cropscout.curation.screening.issues import by_frame
 from cropscout.curation.screening.outliers import Reference, issues_against
 from cropscout.pipelines.features.regions import label_and_cover
-from cropscout.pipelines.prediction.geolocate import locate
+from cropscout.pipelines.prediction.areas import Area, areas_of
+from cropscout.pipelines.prediction.field_map import FieldMap, map_field
+from cropscout.pipelines.prediction.geolocate import Place, locate
 from cropscout.pipelines.prediction.journal import HEAT, Finding
+from cropscout.pipelines.prediction.notices import about_frames, about_places
 from cropscout.pipelines.prediction.out_folder import (
+    AREAS,
     FRAMES,
     GEOJSON,
     HEAT_MAPS,
     KML,
+    PATCHES,
+    PRESCRIPTION,
     REGIONS,
+    SEEN,
     TABLE,
     OutFolder,
     heat_map_name,
 )
-from cropscout.pipelines.prediction.report import write_flight_report
+from cropscout.pipelines.prediction.report import Page, write_flight_report
 from cropscout.pipelines.store.runs import REPORT, Run
 
 
@@ -55,13 +62,18 @@ class Prediction(NamedTuple):
 
 @dataclass(frozen=True)
 class Predicted:
-    """`notices` say what limits these results. `drafts` counts the LabelMe files that are new."""
+    """`notices` say what limits these results. `drafts` counts the LabelMe files that are new.
+
+    `seen_m2` is the ground on the map, counted once.
+    """
 
     run: Run
     file: Path
     predictions: list[Prediction]
     spots: list[MapSpot]
     notices: list[str]
+    areas: list[Area]
+    seen_m2: float
     drafts: int | None = None
     in_force: Sequence[str] = ()
 
@@ -69,33 +81,60 @@ class Predicted:
 def publish(
     update: Update,
     run: Run,
-    source: Path,
+    page: Page,
     out: OutFolder,
     findings: Sequence[Finding],
     notices: Sequence[str],
+    track: Track,
 ) -> Predicted:
-    findings = _screened(run, findings)
+    findings, classes = _screened(run, findings), run.settings.classes
     predictions = list(map(_prediction, findings))
     write_table(update.path(TABLE), Prediction._fields, predictions)
-    _write_regions(update.folder, findings, run.settings.classes)
+    _write_regions(update.folder, findings, classes)
     _write_heat_maps(update, out, findings)
-    spots = locate(findings, out)
-    ranked = [_for_map(rank, spot, findings) for rank, spot in enumerate(spots, 1)]
-    notices = [*_about_frames(findings), *_about_places(findings, spots), *notices]
+
+    placed = [each for each in findings if each.frame and each.frame.placed]
+    field = map_field(update, out, placed, track)
+    places = locate(placed, field)
+    areas = areas_of(classes, findings, places, field.seen.area)
+    notices = [*about_frames(findings), *about_places(findings, placed, field, places), *notices]
     notices += run.settings.cautions
-    write_geojson(update.path(GEOJSON), ranked, notices)
-    write_kml(update.path(KML), ranked, notices)
-    regions = [spot.sightings[0].region for spot in spots]
+    write_table(update.path(AREAS), Area._fields, areas)
+    _write_maps(update, field, places, notices)
+    if (out.folder / PRESCRIPTION).exists() and not update.has(
+        PATCHES, file_digest(update.folder / PATCHES)
+    ):
+        notices.append("The spray map is older than these results. Run curate prescribe again.")
     write_flight_report(
-        update.path(REPORT),
-        out,
-        source,
-        run,
-        findings,
-        list(zip(ranked, regions, strict=True)),
+        update.path(REPORT), page, out, run, findings, field, places, areas, notices
+    )
+    spots = [each.spot for each in places]
+    return Predicted(run, out.folder / TABLE, predictions, spots, notices, areas, field.seen.area)
+
+
+def _write_maps(
+    update: Update, field: FieldMap, places: Sequence[Place], notices: Sequence[str]
+) -> None:
+    spots, patches = [each.spot for each in places], [each for each in places if each.patch]
+    points = shapely.points(
+        np.reshape([(each.longitude, each.latitude) for each in spots], (-1, 2))
+    )
+    write_geojson(update.path(GEOJSON), points, map(MapSpot._asdict, spots), notices)
+    write_kml(update.path(KML), spots, notices)
+    plane, names = Plane(field.epsg), ("label", "area_m2", "score", "rank", "uncertainty_m")
+    write_geojson(
+        update.path(PATCHES),
+        plane.degrees(np.array([each.patch for each in patches], object)),
+        ({name: getattr(each.spot, name) for name in names} for each in patches),
         notices,
     )
-    return Predicted(run, out.folder / TABLE, predictions, ranked, notices)
+    checked, poor = polygons_in(field.checked), polygons_in(field.seen - field.checked)
+    seen = np.concatenate([checked, poor])
+    columns = (
+        {"area_m2": round(each.area, 1), "checked": at < len(checked)}
+        for at, each in enumerate(seen)
+    )
+    write_geojson(update.path(SEEN), plane.degrees(seen), columns)
 
 
 def _prediction(finding: Finding) -> Prediction:
@@ -126,8 +165,7 @@ def _write_heat_maps(update: Update, out: OutFolder, findings: Sequence[Finding]
         name for name in update.recorded if name.startswith(f"{HEAT_MAPS}/")
     } - wanted.keys()
     for name, finding in wanted.items():
-        written = update.recorded.get(name)
-        if not (written and written.digest == finding.heat_digest and (out.folder / name).exists()):
+        if not update.has(name, finding.heat_digest):
             with suppress(FileNotFoundError):
                 shutil.copyfile(out.picture(finding.key, HEAT), update.path(name))
 
@@ -148,8 +186,8 @@ def _write_regions(folder: Path, findings: Sequence[Finding], classes: Sequence[
                 )
             )
             for region in finding.regions:
-                xs, ys = region.outline[::2], region.outline[1::2]
-                box = [min(xs), min(ys), round(max(xs) - min(xs), 1), round(max(ys) - min(ys), 1)]
+                left, top, right, bottom = region.bounds
+                box = [left, top, round(right - left, 1), round(bottom - top, 1)]
                 results.append(
                     {
                         "image_id": len(frames),
@@ -162,58 +200,3 @@ def _write_regions(folder: Path, findings: Sequence[Finding], classes: Sequence[
     categories = [Category(number, name) for name, number in ids.items()]
     write_json(folder / FRAMES, Coco(categories=categories, images=frames), indent=False)
     write_json(folder / REGIONS, results, indent=False)
-
-
-def _for_map(rank: int, spot: Spot, findings: Sequence[Finding]) -> MapSpot:
-    best = spot.sightings[0]
-    return MapSpot(
-        rank,
-        round(spot.latitude, 7),
-        round(spot.longitude, 7),
-        best.score,
-        round(spot.uncertainty, 1),
-        round(2 * best.radius, 2) if best.projected else None,
-        "projected" if best.projected else "camera",
-        len(spot.sightings),
-        [findings[each.frame].file_name for each in spot.sightings],
-        findings[best.frame].regions[best.region].label,
-        float(f"{math.pi * best.radius**2:.3g}") if best.projected else None,
-    )
-
-
-def _about_frames(findings: Sequence[Finding]) -> Iterator[str]:
-    scored, flights = [each for each in findings if each.frame], defaultdict(list)
-    for finding in scored:
-        flights[finding.file_name.rpartition("/")[0]].append(finding.novelty)
-    if novel := [name for name, own in flights.items() if median(own) > 1]:
-        which = (
-            "These frames"
-            if len(novel) == len(flights)
-            else f"The frames in {some(name or 'the top folder' for name in novel)}"
-        )
-        yield (
-            f"{which} look unlike anything that the model was trained on, so do not rely on their "
-            "scores. Label some of them, and train again."
-        )
-    if unsure := sum(each.anomalous is None for each in scored):
-        yield f"Too poor a picture to be called normal, so check by eye: {count(unsure, 'frame')}."
-    if factors := [each.rescaling for each in scored if each.rescaling != 1]:
-        yield (
-            f"Taken at another height or with another lens than in training, and rescaled by about "
-            f"{median(factors):.2f} to match: {count(len(factors), 'frame')}."
-        )
-    unregistered = [each.file_name for each in scored if each.frame and each.frame.unregistered]
-    if unregistered:
-        yield f"Second views that could not be registered were stretched: {some(unregistered)}."
-
-
-def _about_places(findings: Sequence[Finding], spots: Sequence[Spot]) -> Iterator[str]:
-    seen = [each for spot in spots for each in spot.sightings]
-    anomalous = sum(bool(each.regions) for each in findings)
-    if unplaced := anomalous - len({each.frame for each in seen}):
-        yield f"Not on the map, for lack of a GPS position: {count(unplaced, 'anomalous frame')}."
-    if cameras := sum(not each.projected for each in seen):
-        yield (
-            f"Only the camera's position is known for {count(cameras, 'spot')}: the frame has no "
-            "height above ground or no heading, or it looks at the horizon."
-        )

@@ -6,36 +6,28 @@ from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 from msgspec.structs import replace
 
 from cropscout.curation.coco import Frame
 from cropscout.curation.common.errors import BadFileError
-from cropscout.curation.common.files import digest, is_image, replacing, spelt_out, stamp
+from cropscout.curation.common.files import digest, is_image, spelt_out, stamp
 from cropscout.curation.common.listing import list_folder
 from cropscout.curation.common.outputs import Role
-from cropscout.curation.geo.alignment import SIDE, features_of, needs_alignment
-from cropscout.curation.geo.camera import poses_of
 from cropscout.curation.images.load import (
     Pixels,
-    fit_within,
     identify,
-    load_image,
     read_sampled_fingerprint,
 )
-from cropscout.curation.images.overlays import as_jpeg, crop_picture, heat_picture
 from cropscout.curation.labels.pairing import second_views
 from cropscout.curation.screening.quality import quality_of
 from cropscout.model.backbone.embedding import Tokens
 from cropscout.model.novelty import mean_token
 from cropscout.pipelines.features.embedder import Embedder
 from cropscout.pipelines.features.load_run import Loaded
-from cropscout.pipelines.features.regions import by_class
-from cropscout.pipelines.prediction.journal import BARE_HEAT, HEAT, Finding
+from cropscout.pipelines.prediction.journal import HEAT, Finding
 from cropscout.pipelines.prediction.out_folder import OutFolder
-
-HEAT_MAP_SIDE, CROPS = 1600, 6
+from cropscout.pipelines.prediction.stored_pictures import draw, save_ground, save_probabilities
 
 
 class SourceFile(NamedTuple):
@@ -96,8 +88,8 @@ class Scorer:
             pixels = cache(partial(self.embedder.pixels, frame))
             finding = (known.get(key) or self._score(frame, pixels(), key)).judged(self.threshold)
             if not self.has_pictures(finding):
-                finding = replace(finding, heat_digest=self._draw(finding, frame, pixels()[0]))
-            self._save_features(frame)
+                finding = replace(finding, heat_digest=draw(self.out, finding, frame, pixels()[0]))
+            save_ground(self.out, frame, views)
             if _stamp(views.folder, views.second_folder, file.path, file.partners) != file.stamp:
                 raise BadFileError("changed", "it was moved or changed while it was read")
         except BadFileError as error:
@@ -123,38 +115,20 @@ class Scorer:
 
         sections = map(noting, embedder.tokens(frame, embedder.whole(frame), pixels))
         heat = self.loaded.detector.detect(pixels, sections)
-        size = fit_within((heat.cells.shape[1], heat.cells.shape[0]), HEAT_MAP_SIDE // 2)
-        grey = cv2.convertScaleAbs(cv2.resize(heat.cells, size), alpha=255)
-        _save(self.out.picture(key, BARE_HEAT), cv2.imencode(".jpg", grey)[1].tobytes())
+        save_probabilities(self.out, key, heat)
         return Finding(
             "",
             "",
             score=heat.score,
             regions=self.loaded.regions(heat, frame.size_wh),
+            classes=self.loaded.run.settings.classes,
+            cut=self.loaded.run.settings.outline_cut,
             rescaling=round(embedder.sizing.rescaling(frame), 3),
             novelty=round(float(np.median(novelty)), 3),
             quality=quality_of(frame, embedder.views),
             scorer=self.identity,
             key=key,
         )
-
-    def _draw(self, finding: Finding, frame: Frame, pixels: Pixels) -> str:
-        """Returns the heat map's digest. It is written last, to vouch for the crops."""
-        for index, region in enumerate(finding.regions[:CROPS]):
-            crop = crop_picture(pixels, region.outline, frame.size_wh)
-            _save(self.out.picture(finding.key, index), as_jpeg(crop))
-        bare = self.out.picture(finding.key, BARE_HEAT)
-        heat = np.divide(load_image(bare)[..., 0], 255, dtype=np.float32)
-        found = by_class(finding.regions, self.loaded.run.settings.classes)
-        picture = heat_picture(pixels, heat, found, frame.size_wh, HEAT_MAP_SIDE)
-        return _save(self.out.picture(finding.key, HEAT), as_jpeg(picture))
-
-    def _save_features(self, frame: Frame) -> None:
-        path = self.out.features(frame.pixels_key)
-        if needs_alignment(poses_of([frame]))[0] and not path.exists():
-            small = self.embedder.views.first(frame, fit_within(frame.size_wh, SIDE), strict=False)
-            with replacing(path, durable=False) as temporary:
-                np.save(temporary, features_of(small))
 
     def _frame(self, file: SourceFile) -> Frame:
         views = self.embedder.views
@@ -173,9 +147,3 @@ class Scorer:
             file.partners[0]
         )
         return views.registered(frame)
-
-
-def _save(path: Path, jpeg: bytes) -> str:
-    with replacing(path, durable=False) as temporary:
-        temporary.write_bytes(jpeg)
-    return digest(jpeg)

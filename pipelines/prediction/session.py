@@ -10,14 +10,16 @@ from msgspec.structs import replace
 
 from cropscout.curation.common.errors import BadFileError, UserError
 from cropscout.curation.common.files import natural_order, write_json
+from cropscout.curation.common.parallel import untracked
 from cropscout.curation.common.text import count, some
 from cropscout.curation.labels.frame_names import distinct_names
 from cropscout.pipelines.options.model import PredictOptions
-from cropscout.pipelines.prediction.journal import BARE_HEAT, Finding, Journal
+from cropscout.pipelines.prediction.journal import Finding, Journal
 from cropscout.pipelines.prediction.labelme_drafts import write_drafts
 from cropscout.pipelines.prediction.out_folder import OPTIONS, TABLE
 from cropscout.pipelines.prediction.outputs import Predicted, publish
 from cropscout.pipelines.prediction.remembered_options import REMEMBERED, folder_name, remembered
+from cropscout.pipelines.prediction.report import Page
 from cropscout.pipelines.prediction.score_frame import Scorer, SourceFile, list_source_files
 from cropscout.pipelines.store.runs import Run
 
@@ -30,7 +32,7 @@ class PredictionSession:
     """`findings` are this scorer's, of this folder, by file name and stamp."""
 
     def __init__(self, scorer: Scorer, journal: Journal, options: PredictOptions) -> None:
-        self._scorer, self._journal, self._options = scorer, journal, options
+        self._scorer, self._journal, self.options = scorer, journal, options
         self._views, self._out = scorer.embedder.views, scorer.out
         self._folder = folder_name(self._views.folder)
         self._drafts = 0 if options.labelme else None
@@ -48,7 +50,7 @@ class PredictionSession:
         current = [
             each
             for each in self._all
-            if each.scorer == scorer.identity and self._out.picture(each.key, BARE_HEAT).exists()
+            if each.scorer == scorer.identity and self._out.probabilities(each.key).exists()
         ]
         self._known = {each.key: each for each in current}
         self.findings = {
@@ -101,7 +103,9 @@ class PredictionSession:
         ]
         return sorted(named, key=lambda each: natural_order(each.file_name))
 
-    def publish(self, here: Sequence[Finding], files: Sequence[SourceFile]) -> Predicted:
+    def publish(
+        self, here: Sequence[Finding], files: Sequence[SourceFile], *, live: bool = False
+    ) -> Predicted:
         run, out = self._scorer.loaded.run, self._out
         run = Run(run.folder, replace(run.settings, threshold=self._scorer.threshold))
         here = [_as_shown(each, run) for each in here]
@@ -117,11 +121,13 @@ class PredictionSession:
             if self._drafts is not None:
                 drafts = write_drafts(update, out, self._views, run, here, files)
             notices = list(self._notices(findings, len(findings) - len(here), last))
-            predicted = publish(update, run, self._views.folder, out, findings, notices)
+            track = untracked if self.options.watch else self.options.track
+            page = Page(self._views.folder, live)
+            predicted = publish(update, run, page, out, findings, notices, track)
             write_json(update.amend(OPTIONS), self._remembered)
         if self._drafts is not None:
             self._drafts += drafts
-        in_force = self._options.as_typed(REMEMBERED)
+        in_force = self.options.as_typed(REMEMBERED)
         return dataclasses.replace(predicted, drafts=self._drafts, in_force=in_force)
 
     def drop_old_pictures(self) -> None:
@@ -130,7 +136,7 @@ class PredictionSession:
             (each.folder, each.frame.fingerprint): each.key for each in self._all if each.frame
         }
         old = {each.key for each in self._all} - {*newest.values(), *self._known}
-        for path in (self._out.state / "pictures").glob("*.jpg") if old else ():
+        for path in (self._out.state / "pictures").iterdir() if old else ():
             if path.name.partition("-")[0] in old:
                 path.unlink()
 

@@ -22,6 +22,7 @@ LOOK_SECONDS = 0.5
 STILL_SECONDS = 2.0  # for which a file must not have changed, before it is read
 STALLED_SECONDS = 60.0  # after which one that cannot be decoded is damaged, and not half-written
 UPDATE_SECONDS = 10.0  # between two updates of the outputs, while there is a backlog
+SCORING_AN_UPDATE = 4  # times as long as the last update took, which grows with the map
 RATE_SECONDS = 300.0
 
 
@@ -29,7 +30,7 @@ RATE_SECONDS = 300.0
 class Watching:
     """`backlog` are the frames that wait to be scored, or are still being written.
 
-    `problem` is why the outputs could not be updated.
+    `problem` is why the outputs could not be updated. With `app_waits`, the App opens afterwards.
     """
 
     scored: int
@@ -38,6 +39,7 @@ class Watching:
     backlog: int
     per_minute: float
     problem: str
+    app_waits: bool
 
 
 def watch_folder(
@@ -46,6 +48,7 @@ def watch_folder(
     """Until Ctrl-C or `stop`. A file that cannot be decoded is tried again when it changes."""
     since: dict[tuple[str, str], float] = {}  # when each file was first seen as it now is
     times, started, shown = deque[float](), time.monotonic(), None
+    turn = UPDATE_SECONDS
     with suppress(KeyboardInterrupt):
         while not stop.is_set():
             files, now = _files(session), time.monotonic()
@@ -55,7 +58,7 @@ def watch_folder(
                 for each in sorted(files, key=lambda each: since[each.key])
                 if each.key not in session.findings and now - since[each.key] >= STILL_SECONDS
             ]
-            for scored in session.score(_until(now + UPDATE_SECONDS, stop, ready)):
+            for scored in session.score(_until(now + turn, stop, ready)):
                 times.extend([] if scored.problem else [time.monotonic()])
             while times and times[0] < now - RATE_SECONDS:
                 times.popleft()
@@ -68,8 +71,10 @@ def watch_folder(
             ]
             if ready or shown != (len(settled), len(files)):
                 shown = len(settled), len(files)
-                minutes = min(RATE_SECONDS, time.monotonic() - started) / 60
+                before = time.monotonic()
+                minutes = min(RATE_SECONDS, before - started) / 60
                 report(_update(session, settled, files, len(times) / minutes))
+                turn = max(UPDATE_SECONDS, SCORING_AN_UPDATE * (time.monotonic() - before))
             stop.wait(0 if ready else LOOK_SECONDS)
 
     files = _files(session)
@@ -98,14 +103,19 @@ def _update(
     """Scoring goes on even while the outputs cannot be written."""
     problem = ""
     try:
-        findings: Sequence[Finding | Prediction] = session.publish(settled, files).predictions
+        findings: Sequence[Finding | Prediction] = session.publish(
+            settled, files, live=True
+        ).predictions
     except NothingScoredError:
         findings = settled
     except (NotOursError, PermissionError) as error:  # Windows locks a file that is open
         findings, problem = session.results(settled), str(error)
     unreadable = sum(each.score is None for each in findings)
     anomalous, backlog = sum(bool(each.anomalous) for each in findings), len(files) - len(settled)
-    return Watching(len(findings) - unreadable, anomalous, unreadable, backlog, per_minute, problem)
+    scored = len(findings) - unreadable
+    return Watching(
+        scored, anomalous, unreadable, backlog, per_minute, problem, session.options.app
+    )
 
 
 def _until(

@@ -25,7 +25,11 @@ def command(workspace: _Workspace, *words: str) -> str:
     line = ["curate", *words]
     if workspace.folder != Path(os.environ.get("CURATE_WORKSPACE") or WORKSPACE):
         line += ["-w", str(workspace.folder)]
-    return subprocess.list2cmdline(line) if os.name == "nt" else shlex.join(line)
+    return _quoted(line)
+
+
+def prescribe_command(predictions: Path) -> str:
+    return _quoted(["curate", "prescribe", str(predictions), "--rate", "R", "--boundary", "FILE"])
 
 
 def import_command(workspace: _Workspace, *options: str) -> str:
@@ -61,3 +65,7 @@ def label_help(workspace: _Workspace) -> str:
             f"  {import_command(workspace, *options)}",
         ]
     )
+
+
+def _quoted(line: list[str]) -> str:
+    return subprocess.list2cmdline(line) if os.name == "nt" else shlex.join(line)

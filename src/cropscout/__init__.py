@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from cropscout.pipelines.paper.pretrain import pretrain as pretrain
     from cropscout.pipelines.paper.study import study as study
     from cropscout.pipelines.prediction.predict import predict as predict
+    from cropscout.pipelines.prescription.prescribe import prescribe as prescribe
     from cropscout.pipelines.review.review_outliers import review_outliers as review_outliers
     from cropscout.pipelines.split import build_split as build_split
     from cropscout.pipelines.training.train import train as train
@@ -45,6 +46,7 @@ _MODULES = {
     "label": "pipelines.ingest.label",
     "load": "pipelines.load",
     "predict": "pipelines.prediction.predict",
+    "prescribe": "pipelines.prescription.prescribe",
     "pretrain": "pipelines.paper.pretrain",
     "review_outliers": "pipelines.review.review_outliers",
     "run": "pipelines.end_to_end",

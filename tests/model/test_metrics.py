@@ -47,6 +47,13 @@ def test_the_threshold_sits_in_the_gap_between_the_classes():
     assert choose_threshold(truth, np.where(truth, 0.9, 0.1), 0.95) == 0.5
 
 
+def test_two_anomalies_that_the_model_is_blind_to_do_not_flag_every_frame():
+    normal, anomalous = np.linspace(0.002, 0.01, 20), [0.001, 0.002, *np.linspace(0.5, 1, 50)]
+    truth = np.arange(72) >= 20
+    threshold = choose_threshold(truth, [*normal, *anomalous], 0.95, known_flights=True)
+    assert (normal < threshold).mean() == 0.5 and np.mean(np.array(anomalous) > threshold) > 0.95
+
+
 def test_intervals_widen_when_whole_groups_differ():
     random, truth = np.random.default_rng(0), np.arange(800) % 2 == 0
     scores = random.normal(truth * np.repeat([0, 3] * 4, 100))

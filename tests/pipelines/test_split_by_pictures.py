@@ -36,7 +36,7 @@ def save_views(source, corners, naming, seed=0, capture=None):
     for number, (x, y) in enumerate(corners):
         name, pixels = naming(number), np.rot90(field[y : y + SIDE, x : x + SIDE], number)
         tags = (
-            dict(zip(("exif", "xmp"), write_capture(capture(number)), strict=True))
+            dict(zip(("exif", "xmp"), write_capture(capture(number), (SIDE, SIDE)), strict=True))
             if capture
             else {}
         )

@@ -16,6 +16,7 @@ _DESCRIBERS: dict[str, Callable[[Any], Iterator[str]]] = {
     "Imported": curate.imported,
     "Estimate": train.estimate,
     "Predicted": predict.predicted,
+    "Prescribed": predict.prescribed,
     "Pretrained": train.pretrained,
     "Screened": curate.screened,
     "Split": split.split,

@@ -6,13 +6,15 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from cropscout.curation.common.text import SHOWN, count, in_force
+from cropscout.curation.common.text import SHOWN, area_in_words, count, in_force, percent, some
+from cropscout.pipelines.store import hints
 
 if TYPE_CHECKING:
     from cropscout.pipelines.demo.demo import Demonstrated, Generated
     from cropscout.pipelines.export_onnx import Exported
     from cropscout.pipelines.prediction.outputs import Predicted
     from cropscout.pipelines.prediction.watch import Watching
+    from cropscout.pipelines.prescription.prescribe import Prescribed
 
 
 def predicted(done: Predicted) -> Iterator[str]:
@@ -24,6 +26,10 @@ def predicted(done: Predicted) -> Iterator[str]:
     if failed := [each for each in done.predictions if each.anomalous is None]:
         yield f"  Without a verdict: {len(failed):,}"
         yield from (f"    {each.file_name}: {each.problem}" for each in failed[:SHOWN])
+    if done.seen_m2:
+        yield f"  Of the {area_in_words(done.seen_m2)} that were seen:"
+        for each in done.areas:
+            yield f"    {each.label}: {area_in_words(each.area_m2 or 0)}, {percent(each.percent)}"
     yield from (f"  {notice}" for notice in done.notices)
     if done.drafts is not None:
         yield (
@@ -34,6 +40,21 @@ def predicted(done: Predicted) -> Iterator[str]:
     yield in_force(done.in_force)
     spots = f"{count(len(done.spots), 'spot')} on the map. " if done.spots else ""
     yield f"  {spots}Open {done.file.with_name('report.html')}"
+    if done.seen_m2 and done.spots:
+        yield f"  For a spray map: {hints.prescribe_command(done.file.parent)}"
+
+
+def prescribed(done: Prescribed) -> Iterator[str]:
+    yield done.in_words()
+    yield (
+        f"  For {some(done.labels)}, with {done.buffer:g} m around each patch, in cells of "
+        f"{done.cell:g} m."
+    )
+    yield from (f"  {notice}" for notice in done.notices)
+    yield (
+        f"  Check {done.folder / 'prescription.png'}. Beside it, prescription.zip is for farm "
+        "software, the folder Rx for a John Deere display, and DJI for an Agras."
+    )
 
 
 def watching(now: Watching) -> Iterator[str]:
@@ -41,6 +62,8 @@ def watching(now: Watching) -> Iterator[str]:
         f"Watching: {now.scored:,} scored, {now.anomalous:,} anomalous, "
         f"{now.unreadable:,} unreadable; backlog {now.backlog:,}; "
         f"{now.per_minute:.1f} frames a minute."
+        + " Ctrl-C stops, and opens the App."
+        * now.app_waits
     )
     if now.problem:
         yield f"  The outputs wait: {now.problem}"

@@ -13,7 +13,7 @@ PIXELS = noise(0, (700, 500))
 
 @pytest.mark.parametrize("ending", ["jpg", "png", "webp", "tif"])
 def test_tags_change_nothing_and_pixels_do(tmp_path, ending):
-    exif, xmp = write_capture(shot(0, 0))
+    exif, xmp = write_capture(shot(0, 0), (96, 64))
     (text := PngInfo()).add_text("Comment", "seen")
     tags = {"exif": exif, "xmp": xmp, "comment": "seen", "pnginfo": text, "dpi": (300, 300)}
     tags = {"description": "seen", "dpi": (300, 300)} if ending == "tif" else tags

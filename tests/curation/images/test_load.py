@@ -128,7 +128,8 @@ def test_the_pixel_limit_is_ours_and_is_read_from_the_header(tmp_path, side, acc
 @pytest.mark.parametrize("ending", ["jpg", "tif"])
 def test_capture_details_survive_a_file(tmp_path, ending):
     capture = Capture("2026-05-04T03:02:01.250000", None, -29.7183, -53.7123, 39.8, 315.0)
-    exif, xmp = write_capture(capture)
+    capture.pitch, capture.field_of_view, capture.position_error = -45, 71.5, 11.1
+    exif, xmp = write_capture(capture, (96, 64))
     if ending == "tif":
         exif[700], exif[0x8769], exif[0x8825] = xmp, exif.get_ifd(0x8769), exif.get_ifd(0x8825)
     path = save_image(tmp_path / f"a.{ending}", exif=exif, xmp=xmp)

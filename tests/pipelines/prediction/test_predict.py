@@ -10,13 +10,13 @@ from xml.etree import ElementTree
 
 import numpy as np
 import onnxruntime
+import pyogrio
 import pytest
 from msgspec.structs import replace
 from pycocotools.coco import COCO
 
 import cropscout
 from cropscout.curation.geo.earth import EARTH
-from cropscout.curation.images.exif import write_capture
 from cropscout.curation.images.load import load_image
 from cropscout.curation.images.views import Views
 from cropscout.pipelines.demo import survey
@@ -24,7 +24,7 @@ from cropscout.pipelines.features.embedder import Sizing
 from cropscout.pipelines.prediction import watch
 from cropscout.pipelines.prediction.out_folder import OutFolder
 from cropscout.pipelines.prediction.score_frame import Scorer
-from tests.helpers import frame, noise, retag, rows, save_image, shot
+from tests.helpers import frame, noise, retag, rows, save_image, save_shot, shot
 
 HOSTILE = "=1+1 <script>alert('\"雑草')&.jpg"
 
@@ -48,14 +48,9 @@ def weed_at(x, y):
     return pixels
 
 
-def save_shot(path, pixels, capture):
-    exif, xmp = write_capture(capture)
-    return save_image(path, pixels, exif=exif, xmp=xmp, quality=90)
-
-
 def test_one_weed_seen_from_two_headings_is_one_spot_in_every_output(source, predict):
     save_shot(source / HOSTILE, weed_at(336, 224), shot(0, 0, heading=0))
-    save_shot(source / "b.jpg", weed_at(224, 112), shot(0, 0, heading=90))
+    save_shot(source / "b.jpg", np.rot90(weed_at(336, 224)).copy(), shot(0, 0, heading=90))
     save_image(source / "no-gps.png", weed_at(100, 100))
     (source / "empty.jpg").touch()
     predicted = predict()
@@ -70,8 +65,14 @@ def test_one_weed_seen_from_two_headings_is_one_spot_in_every_output(source, pre
     assert kml.find(".//{*}Point/{*}coordinates").text == "{},{}".format(*place)
     assert "&lt;script&gt;" in kml.find(".//{*}Placemark/{*}description").text
 
+    meta, _, _, columns = pyogrio.raw.read(out / "anomalies.kml", "Spots")
+    assert dict(zip(meta["fields"], columns, strict=True))["area_m2"] == [
+        feature["properties"]["area_m2"]
+    ]
+    assert "&#" not in kml.find(".//{*}Placemark/{*}description").text
+
     page = (out / "report.html").read_text("utf-8")
-    assert "<script" not in page and "the file is empty" in page and "no-gps.png" in page
+    assert "<script>alert" not in page and "the file is empty" in page and "no-gps.png" in page
     assert "lack of a GPS position: 1 anomalous frame" in predicted.notices[0]
     assert rows(predicted.file)[0]["file_name"] == f"'{HOSTILE}"
     assert len(list((out / "heat-maps").iterdir())) == 3

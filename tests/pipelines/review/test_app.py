@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 import psutil
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from pymongo import MongoClient
 
 from cropscout import build_split, import_labelme, review_outliers
@@ -19,11 +19,8 @@ from cropscout.curation.app.database import find_mongod, private_server, users_s
 from cropscout.curation.common.errors import UserError
 from cropscout.curation.images.thumbnails import make_previews
 from cropscout.pipelines.review import app
-from tests.helpers import move_pair, rows, save_flights, save_pair
+from tests.helpers import browser_page, move_pair, needs_browser, rows, save_flights, save_pair
 
-BROWSER = next(
-    filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None
-)
 FIRST, SECOND = "flight-0/strip.jpg", "flight-1/strip.jpg"
 PATIENCE = 90_000  # ms, for a slow machine
 
@@ -113,8 +110,7 @@ def running_app(opened, stop_with, **environment):
         sockets = [each for child in children for each in child.net_connections()]
         listening = {each.laddr.ip for each in sockets if each.status == "LISTEN"}
         assert listening and listening <= {"127.0.0.1", "::1"}
-        with sync_playwright() as playwright:
-            page = playwright.chromium.launch(executable_path=BROWSER).new_page()
+        with browser_page() as page:
             page.set_default_timeout(PATIENCE)
             page.route(lambda address: url not in address, lambda route: route.abort())
             page.goto(url)
@@ -135,7 +131,7 @@ def wait_until_decided(page, opened, expected):
     assert decided(opened) == expected
 
 
-@pytest.mark.skipif(not BROWSER and not os.environ.get("CI"), reason="needs Chromium on PATH")
+@needs_browser
 def test_a_click_survives_a_kill_and_the_loss_of_the_cache(opened):
     expect.set_options(timeout=PATIENCE)
     with running_app(opened, signal.SIGKILL) as page:

@@ -1,6 +1,6 @@
 """Kills each command at its first write, then at its second, and so on until it gets through.
 
-Run as a script, on a folder that holds `source`: forking a warm process makes each attempt quick.
+Run as a script, on a folder with `source` and `flown`: forking a warm process makes attempts quick.
 """
 
 import itertools
@@ -27,6 +27,8 @@ def commands(home):
     yield lambda: cropscout.train(workspace, preset="paper", steps=2)
     yield lambda: cropscout.evaluate(workspace)
     yield lambda: cropscout.predict("source/flight-1", home / "out", workspace, labelme=True)
+    yield lambda: cropscout.predict("flown", home / "map", workspace)
+    yield lambda: cropscout.prescribe(home / "map", 100)
 
 
 def survives(command, allowed):

@@ -18,7 +18,16 @@ from cropscout.curation.common.files import sole_use
 from cropscout.pipelines.features.load_backbone import _downloaded
 from cropscout.pipelines.options.model import ModelOptions
 from cropscout.pipelines.store.workspace import Workspace
-from tests.helpers import SMALL_BACKBONE, contents, save_flights, save_pair, shape
+from tests.helpers import (
+    SMALL_BACKBONE,
+    contents,
+    noise,
+    save_flights,
+    save_pair,
+    save_shot,
+    shape,
+    shot,
+)
 
 
 def test_a_stop_at_any_write_leaves_old_or_new_files_and_the_next_run_carries_on(
@@ -66,9 +75,10 @@ def test_a_stop_at_any_write_leaves_old_or_new_files_and_the_next_run_carries_on
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="it forks for each kill")
 def test_after_a_sigkill_at_each_write_the_commands_end_as_they_would_have(source, tmp_path):
     save_flights(source, 3, 2)
+    save_shot(tmp_path / "flown/a.jpg", noise(0), shot(0, 0))
     script = [sys.executable, Path(__file__).with_name("killed.py"), tmp_path]
     kills = subprocess.check_output(script, env=os.environ | {"OMP_NUM_THREADS": "1"}).split()
-    assert len(kills) == 6 and min(map(int, kills)) >= 2
+    assert len(kills) == 8 and min(map(int, kills)) >= 2
 
     def results(home):
         found = contents(tmp_path / home).items()

@@ -1,0 +1,1 @@
+"""Spray maps, from the patches that a prediction found."""
