@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from cropscout.model.pixel_view import register_statistics, timm_network
+from cropscout.model.pretrained import register_statistics, timm_network
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from cropscout.model.pretrained import register_statistics, timm_network
 from cropscout.model.targets import RARE
 
 _FINEST_STRIDE = 4
@@ -89,16 +89,3 @@ class PixelView(nn.Module):
             for span, start in ((rows, top), (columns, left))
         )
         return logits[:, own_rows, own_columns]
-
-
-def timm_network(name: str, weights: str | bool, **options: Any) -> Any:
-    import timm  # seconds to load
-
-    file = {"file": weights} if isinstance(weights, str) else None
-    return timm.create_model(name, bool(weights), pretrained_cfg_overlay=file, **options)
-
-
-def register_statistics(module: nn.Module, network: Any) -> None:
-    """The `mean` and `std` of the bytes that the network was pre-trained on."""
-    for name in ("mean", "std"):
-        module.register_buffer(name, 255 * torch.tensor(network.pretrained_cfg[name]).view(3, 1, 1))

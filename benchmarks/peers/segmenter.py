@@ -1,6 +1,6 @@
 """The fair peer: segmentation-models-pytorch's FPN on ResNet-18, fine-tuned on the same shapes.
 
-It runs in bfloat16, with the decoder that did best on these sets. As a script, it decodes and
+It has the decoder that did best on these sets, and bfloat16 where that is fast. As a script, it
 scores a folder at a scale, for timing: FOLDER, SCALE.
 """
 
@@ -13,6 +13,8 @@ import segmentation_models_pytorch as smp
 import torch
 from torch import nn
 from torch.nn import functional
+
+from cropscout.model.device import fastest_on
 
 BATCH, SIDE, RATE, WIDTH, STRIDE = 16, 192, 1e-3, 32, 4
 IGNORED = 255
@@ -78,7 +80,7 @@ class Segmenter:
         return logits, float(cv2.GaussianBlur(cells, (0, 0), 1).max())
 
     def _logits(self, pixels):
-        with torch.autocast(self.place, torch.bfloat16):
+        with fastest_on(self.place).autocast(training=True):
             return self.network((pixels.permute(0, 3, 1, 2).float() - 116) / 58).float()
 
 

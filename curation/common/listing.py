@@ -9,6 +9,7 @@ from cropscout.curation.common.errors import UserError
 from cropscout.curation.common.files import natural_order, read_json
 from cropscout.curation.common.outputs import MANIFEST, Manifest, Role
 
+OLD_JOURNALS = f"{'[0-9a-f]' * 20}-*.jsonl"  # of release 0.3.0
 # What a NAS, Windows or a zip from a Mac adds: thumbnails, and files that were deleted.
 _SYSTEM_FOLDERS = frozenset(
     {"@eadir", "#recycle", "#snapshot", "@recycle", "@recently-snapshot", "$recycle.bin"}
@@ -65,7 +66,7 @@ def _outputs_in(
         named += [name for name, each in manifest.files.items() if each.role in hide]
         named += manifest.folders * ("result" in hide)
     # Predictions of release 0.3.0 had no manifest.
-    if ".state" in folders and any((folder / ".state").glob(f"{'[0-9a-f]' * 20}-*.jsonl")):
+    if ".state" in folders and any((folder / ".state").glob(OLD_JOURNALS)):
         roles: dict[str, Role] = {
             "heat-maps": "result",
             "drafts": "draft",

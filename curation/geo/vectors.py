@@ -73,6 +73,11 @@ def read_shapes(path: Path, columns: Sequence[str] = ()) -> tuple[Any, dict[str,
             f"{path} cannot be read as a shapefile, GeoJSON, GeoPackage or KML: "
             + str(error).partition("; It might help")[0]
         ) from error
+    if None in shapes:
+        raise UserError(
+            f"{path}: feature {shapes.index(None) + 1} has no shape that can be read. "
+            "Draw it again, or delete it."
+        )
     return np.array(shapes, object), values
 
 

@@ -12,6 +12,7 @@ from torch.nn import functional
 from cropscout.model.backbone.embedding import Backbone, BackboneConfig
 from cropscout.model.backbone.smoothquant import can_smooth, sample_pictures, smoothquant
 from cropscout.model.device import Device
+from cropscout.model.pretrained import timm_network
 from cropscout.model.tiling import TILE
 
 
@@ -25,12 +26,8 @@ class TimmBackbone(Backbone):
         import timm  # seconds to load
 
         super().__init__(config, device)
-        self.network = network = timm.create_model(
-            config.name,
-            pretrained=bool(weights),
-            pretrained_cfg_overlay={"file": weights} if isinstance(weights, str) else None,
-            num_classes=0,
-            dynamic_img_size=True,
+        self.network = network = timm_network(
+            config.name, weights, num_classes=0, dynamic_img_size=True
         )
         self.patch = network.patch_embed.patch_size[0]
         self.width = network.num_features * len(config.taps)

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+import cv2
 import numpy as np
-import shapely
 from msgspec import Struct
 
 from cropscout.curation.labels.geometry import to_rings
@@ -26,7 +26,7 @@ class Region(Struct, array_like=True):
 
     @property
     def area(self) -> float:
-        return float(shapely.Polygon(np.reshape(self.outline, (-1, 2))).area)
+        return cv2.contourArea(np.array(self.outline, np.float32).reshape(-1, 2))
 
 
 def regions_of(outlines: Iterable[Outline], classes: Sequence[str]) -> list[Region]:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from cropscout.curation.common.errors import BadFileError
 from cropscout.curation.common.files import digest, file_digest, is_image, write_json
-from cropscout.curation.common.listing import list_folder
+from cropscout.curation.common.listing import OLD_JOURNALS, list_folder
 from cropscout.curation.common.outputs import MANIFEST, Outputs
 from cropscout.curation.common.parallel import attempt_each
 from cropscout.curation.images.load import identify
@@ -27,7 +27,7 @@ BACKUP = f"{STATE}/0.3.0"
 
 def migrate(out: OutFolder) -> None:
     """Edits to its results cannot be told, so a copy of each is kept."""
-    journals = list(out.state.glob(f"{'[0-9a-f]' * 20}-*.jsonl"))
+    journals = list(out.state.glob(OLD_JOURNALS))
     if not journals or (out.folder / MANIFEST).exists():
         return
     old = list(read_findings(journals))

@@ -172,5 +172,6 @@ def _map(
             {"bounds": (box - origin)[:, ::-1].tolist(), "picture": as_uri(each.webp, "webp")}
             for box, each in zip(boxes, field.overlays, strict=True)
         ],
+        "area": field.seen.area,
         "seen": rings(field.checked),
     }

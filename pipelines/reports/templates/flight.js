@@ -1,6 +1,7 @@
 "use strict";
 const { map: ground, lists, colours, live } = JSON.parse(document.getElementById("content").textContent);
-const TAP_PIXELS = 24, DOT_PIXELS = 3.5, PICTURE_PIXELS = 240, CARDS_A_TIME = 24, RELOAD_SECONDS = 15;
+const TAP_PIXELS = 24, DOT_PIXELS = 3.5, ROOM_PIXELS = 18, PICTURE_PIXELS = 240;
+const CARDS_A_TIME = 24, RELOAD_SECONDS = 15;
 const model = document.querySelector(".card");
 const places = lists.places.filter(place => place.xy);
 const hiddenLabels = new Set();
@@ -27,21 +28,29 @@ function path(rings, [left, top, zoom]) {
   return found;
 }
 
-function paint(context, place, view, fill) {
+// A patch that is too small to see is a dot, and a place that is no patch is a ring.
+function paint(context, place, view, fill, halo) {
   const [left, top, zoom] = view, [west, south, east, north] = place.box;
   const isDot = Math.max(east - west, north - south) * zoom < 2 * DOT_PIXELS;
   const shape = isDot ? new Path2D() : path(place.rings, view);
-  // A place that is no patch is a ring, and a patch that is too small to see is a dot.
-  const radius = !place.rings.length ? 2 * DOT_PIXELS : places.length > 2000 ? DOT_PIXELS / 2 : DOT_PIXELS;
-  if (isDot) shape.arc((place.xy[0] - left) * zoom, (top - place.xy[1]) * zoom, radius, 0, 7);
+  if (isDot) shape.arc((place.xy[0] - left) * zoom, (top - place.xy[1]) * zoom, DOT_PIXELS, 0, 7);
   context.fillStyle = colours[place.label];
   context.globalAlpha = !place.rings.length ? 0 : isDot ? 1 : fill;
   context.fill(shape, "evenodd");
-  context.globalAlpha = 1;
-  for (const [colour, width] of [[place === chosen ? "#fff" : "#0009", place === chosen ? 7 : 2.6], [colours[place.label], 1.6]]) {
+  context.globalAlpha = place.rings.length || halo ? 1 : 0.5;
+  for (const [colour, width] of [halo ? ["#fff", 7] : ["#0009", 2.6], [colours[place.label], 1.6]]) {
     Object.assign(context, { strokeStyle: colour, lineWidth: width, lineJoin: "round" });
     context.stroke(shape);
   }
+}
+
+// Where dots would cover the field, patches keep their true size, and so show how dense they are.
+function paintPlain(context, place, view) {
+  const shape = path(place.rings, view);
+  const colour = colours[place.label];
+  Object.assign(context, { fillStyle: colour, strokeStyle: colour, lineWidth: 0.5, globalAlpha: 1 });
+  context.fill(shape, "evenodd");
+  context.stroke(shape);
 }
 
 // For a place that has no crop of its own.
@@ -125,10 +134,13 @@ function drawTile({ x, y, z }) {
   Object.assign(context, { strokeStyle: "#aab0ad", lineWidth: 3 });
   context.stroke(stripes);
   context.restore();
+  const crowded = ground.area * zoom ** 2 < ROOM_PIXELS ** 2 * places.length;
   for (const place of places) {
     const [west, south, east, north] = place.box;
     const apart = Math.max(left - east, west - left - side / zoom, south - top, top - side / zoom - north);
-    if (apart < margin && !hiddenLabels.has(place.label)) paint(context, place, view, map.getZoom() < 5 ? 0.5 : 0.2);
+    if (apart > margin || hiddenLabels.has(place.label)) continue;
+    if (crowded && place.rings.length && place !== chosen) paintPlain(context, place, view);
+    else paint(context, place, view, z < 5 ? 0.5 : 0.2, place === chosen);
   }
   return canvas;
 }

@@ -137,6 +137,8 @@ def test_a_boundary_may_have_any_format_and_coordinate_system(predictions, name,
 
 def test_bad_input_is_refused_with_its_cause_and_writes_nothing(predictions):
     (predictions / "notes.txt").write_text("north field")
+    typed = boundary(predictions, FIELD).read_text().replace('"Polygon"', '"Polygon."')
+    (predictions / "typed.geojson").write_text(typed)
     for options, message in [
         ({"rate": float("nan")}, "--rate"),
         ({"cell": 0}, "--cell"),
@@ -144,6 +146,7 @@ def test_bad_input_is_refused_with_its_cause_and_writes_nothing(predictions):
         ({"unit": "pints"}, "L/ha"),
         ({"labels": ["tistle"]}, "none of the classes: thistle"),
         ({"boundary": predictions / "notes.txt"}, "cannot be read as a shapefile"),
+        ({"boundary": predictions / "typed.geojson"}, "feature 1 has no shape"),
         ({"boundary": predictions / "gone.kml"}, "does not exist"),
         ({"boundary": lambda: boundary(predictions, shapely.Point(5, 5))}, "no polygon"),
         ({"boundary": lambda: boundary(predictions, shapely.box(400, 0, 500, 9))}, "300 m from"),
