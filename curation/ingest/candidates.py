@@ -1,19 +1,25 @@
 """Joins images, label files and second views into candidates for frames."""
 
+import posixpath
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from cropscout.curation.common.errors import UserError
 from cropscout.curation.common.files import digest, is_image, is_label, natural_order
 from cropscout.curation.images.load import Header, identify
 from cropscout.curation.ingest.inventory import Inventory
+from cropscout.curation.ingest.sources import MASK_ENDING
 from cropscout.curation.labels.annotations import Drawing, draw
+from cropscout.curation.labels.class_lists import class_names
 from cropscout.curation.labels.classes import MODEL_LABELLED
 from cropscout.curation.labels.coco_reader import read_coco
 from cropscout.curation.labels.import_log import SKIPPED, Entry
 from cropscout.curation.labels.labelme import LabelFile, read_label_file
+from cropscout.curation.labels.masks import read_mask_file
 from cropscout.curation.labels.pairing import Pairs, Suggester, index_by, pair, second_views, stem
+from cropscout.curation.labels.yolo import beside_its_image, read_yolo_file
 
 SOLE_ANNOTATOR = ""
 
@@ -38,6 +44,8 @@ def gather(inventory: Inventory, taken_as_normal: Callable[[Candidate], bool]) -
     sources, gatherer = inventory.sources, _Gatherer(inventory)
     if sources.coco_files:
         gatherer.take_coco()
+    elif not sources.reads_labelme:
+        gatherer.take_numbered()
     else:
         voters = dict(zip(sources.annotators, short_names(sources.annotators), strict=True))
         # The source's own labels come last: they stand only where no annotator has a file.
@@ -65,7 +73,7 @@ class _Gatherer:
     def __init__(self, inventory: Inventory) -> None:
         self.inventory = inventory
         self.source = inventory.sources.source
-        self.images = inventory.names(self.source, is_image)
+        self.images = inventory.names(self.source, inventory.sources.images_in(self.source))
         headers, _ = inventory.read(self.source, self.images, Header, identify, "Checking images")
         self.candidates = {name: Candidate(name, header) for name, header in headers.items()}
         self.orphan_labels: dict[str, Entry] = {}  # by the name that a partner would resemble
@@ -80,11 +88,9 @@ class _Gatherer:
         labels, failed = inventory.read(folder, names, LabelFile, read, "Reading labels")
         paths = {name: inventory.path(folder, name) for name in names}
 
-        by_stem = index_by(stem, self.images) if failed else {}
-        for name, error in failed.items():
-            if error.problem != "not_labelme":
-                reason = f"its label file {paths[name]} cannot be used"
-                self.maybe_labelled |= dict.fromkeys(by_stem.get(stem(name), []), reason)
+        self._doubt(
+            {name: paths[name] for name, why in failed.items() if why.problem != "not_labelme"}
+        )
 
         pairs = pair({name: label.image_path for name, label in labels.items()}, self.images)
         orphans = [
@@ -133,6 +139,33 @@ class _Gatherer:
             else:
                 inventory.note(self.source, name, "unused_label", "not one of the COCO files given")
 
+    def take_numbered(self) -> None:
+        """YOLO's files or masks, whose classes are numbers and which do not name their images."""
+        inventory, sources = self.inventory, self.inventory.sources
+        folder, files = sources.masks or self.source, sources.class_files(inventory.listings)
+        classes = class_names(files, sources.class_values)
+        if sources.yolo and not classes:
+            raise UserError(
+                f"{folder} has no data.yaml or classes.txt to name its classes. Give the file with "
+                "--classes, or name each, as in --class 0=weed."
+            )
+        names = inventory.names(folder, sources.labels_in(folder))
+        read = partial(read_yolo_file if sources.yolo else read_mask_file, names=classes)
+        found, failed = inventory.read(folder, names, LabelFile, read, "Reading labels")
+
+        stems, taken, renamed = {*map(stem, self.images)}, {*names}, {}
+        for name in names:  # to the name that it would have beside its image
+            other = beside_its_image(name) if sources.yolo else MASK_ENDING.sub("", name)
+            renamed[name] = name if stem(name) in stems or other in taken else other
+            taken.add(renamed[name])
+        paths = {renamed[name]: inventory.path(folder, name) for name in names}
+        labels = {renamed[name]: label for name, label in found.items()}
+        self._doubt({renamed[name]: paths[renamed[name]] for name in failed})
+        pairs = pair({name: posixpath.basename(name) for name in labels}, self.images)
+        for name in labels.keys() - pairs.images.keys() - pairs.refused.keys():
+            self._orphan(name, paths[name], labels[name])
+        self._attach(labels, paths, pairs, SOLE_ANNOTATOR)
+
     def settle_orphans(self, taken_as_normal: Callable[[Candidate], bool]) -> None:
         """Log labels without images and images without labels, each with its likely partner."""
         bare = [name for name, each in self.candidates.items() if not each.drawings]
@@ -177,8 +210,15 @@ class _Gatherer:
         for name in set(available).difference(wanted):
             inventory.note(folder, name, "missing_first_view", "it is the partner of no frame")
         if folder not in inventory.sources.annotators:
-            for name in inventory.names(folder, is_label):
+            for name in inventory.names(folder, inventory.sources.labels_in(folder)):
                 inventory.note(folder, name, "unused_label", "labels belong to the first view")
+
+    def _doubt(self, unreadable: dict[str, str]) -> None:
+        """These label files, with their paths in the log, may be for the images of their names."""
+        by_stem = index_by(stem, self.images) if unreadable else {}
+        for name, path in unreadable.items():
+            reason = f"its label file {path} cannot be used"
+            self.maybe_labelled |= dict.fromkeys(by_stem.get(stem(name), []), reason)
 
     def _orphan(self, name: str, path: str, label: LabelFile) -> None:
         entry = Entry(path, "missing_image", f'no image for "{label.image_path}"')

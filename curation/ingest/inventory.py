@@ -10,7 +10,7 @@ import msgspec
 
 from cropscout.curation.common.errors import BadFileError
 from cropscout.curation.common.file_cache import FileCache
-from cropscout.curation.common.files import is_image, is_label, is_unicode, stamp
+from cropscout.curation.common.files import digest, is_unicode, stamp
 from cropscout.curation.common.listing import Listing
 from cropscout.curation.common.parallel import Track, attempt_many
 from cropscout.curation.ingest.sources import Sources
@@ -37,6 +37,7 @@ class Inventory:
         for folder, listing in self.listings.items():
             for name, reason in listing.unreadable_folders.items():
                 self.note(folder, name, "unreadable_folder", reason)
+            is_image, is_label = self.sources.images_in(folder), self.sources.labels_in(folder)
             for name in listing.files:
                 if not is_image(name) and not is_label(name):
                     self.other_files += 1
@@ -74,7 +75,8 @@ class Inventory:
         read: Callable[[Path], T],
         title: str,
     ) -> tuple[dict[str, T], dict[str, BadFileError]]:
-        prefix = f"{kind.__name__}:{self.sources.encoding}:{folder}"
+        """`read` may be a partial, whose keywords the answer depends on."""
+        prefix = f"{kind.__name__}:{digest(getattr(read, 'keywords', None))}:{folder}"
         paths = {name: f"{folder}/{name}" for name in names}
         jobs = {
             name: (f"{prefix}/{name}:{stamp(path, renames=True)}", (path,))

@@ -107,6 +107,8 @@ def _coordinates(
 ) -> tuple[Orientation, tuple[int, int]]:
     """The size of the picture that the points were drawn on, and the turn that makes it upright."""
     stated, stored = label.stated_size, header.orientation.of_size(header.size_wh)
+    if label.relative:
+        return UPRIGHT, (1, 1)
     # LabelMe 3.7 and later store upright points. Older ones and X-AnyLabeling ignore the EXIF.
     if stated is None or (stated == stored and stated != header.size_wh):
         return header.orientation, stored

@@ -29,7 +29,10 @@ class Shape(Struct):
 
 
 class LabelFile(Struct, kw_only=True):
-    """`shapes` is left as JSON, to be checked one shape at a time."""
+    """`shapes` is left as JSON, to be checked one shape at a time.
+
+    `relative` points are shares of the upright image's sides.
+    """
 
     image_path: str
     shapes: Raw
@@ -37,6 +40,7 @@ class LabelFile(Struct, kw_only=True):
     description: str = ""
     stated_size: tuple[int, int] | None = None
     has_image_data: bool = False
+    relative: bool = False
 
 
 class _Document(Struct, rename="camel"):

@@ -1,4 +1,4 @@
-"""A split as plain images and COCO files, balanced and augmented, for other trainers."""
+"""A split as plain images with COCO or YOLO files, for other trainers."""
 
 import itertools
 import shutil
@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 import cv2
 import msgspec
 import numpy as np
+import yaml
 from msgspec import Raw
 from msgspec.structs import astuple, replace
 from pycocotools import mask as coco_mask
@@ -25,28 +26,26 @@ from cropscout.curation.images.load import identify, load_image, read_header
 from cropscout.curation.images.orientations import UPRIGHT, Orientation
 from cropscout.curation.images.views import Views
 from cropscout.curation.labels.geometry import to_polygons, to_rle
+from cropscout.curation.labels.yolo import yolo_lines
 from cropscout.curation.splits.table import PARTS
 
 SECOND_VIEW = "second-view"
 _MARKER, _INDEXES = "EXPORTED.txt", [f"{part}.json" for part in PARTS]
-_NOTICE = (
-    "Written by curate build-split --export. The next export replaces the files of this one.\n"
-)
+_YOLO_INDEX = "data.yaml"
+_NOTICE = "Written by cropscout. The next export replaces the files of this one.\n"
 
 
 def export_folder(folder: Path, sources: Sequence[Path]) -> Outputs:
     for source in sources:
         if folder.resolve().is_relative_to(source.resolve()):
-            raise UserError(f"--export {folder} is inside {source}, which is never written to.")
+            raise UserError(f"{folder} is inside {source}, which is never written to.")
         if source.resolve().is_relative_to(folder.resolve()):
-            raise UserError(
-                f"--export {folder} holds your frames, in {source}. Give it a new folder."
-            )
+            raise UserError(f"{folder} holds your frames, in {source}. Export to a new folder.")
     outputs = Outputs(folder, lambda: _written_by_release_0_3(folder))
     outputs.finish()
     if _MARKER not in outputs.recorded() and any(folder.glob("[!.]*")):
-        raise UserError(f"{folder} holds other files. Give --export a new folder.")
-    outputs.require_ours(_INDEXES)
+        raise UserError(f"{folder} holds other files. Export to a new folder.")
+    outputs.require_ours([*_INDEXES, _YOLO_INDEX])
     return outputs
 
 
@@ -70,15 +69,25 @@ def export_parts(
     copies: Mapping[str, Sequence[Orientation]],
     views: Views,
     track: Track,
+    *,
+    yolo: bool = False,
 ) -> int:
     """Write each part's frames, once for each orientation in `copies`. Returns their number."""
     image_ids, annotation_ids = itertools.count(1), itertools.count(1)
     with outputs.update() as update:
-        draft, update.removed, update.indexes = update.folder, set(update.recorded), _INDEXES
+        draft, update.removed, update.indexes = (
+            update.folder,
+            set(update.recorded),
+            [*_INDEXES, _YOLO_INDEX],
+        )
+        written_parts = {}
         update.path(_MARKER).write_text(_NOTICE, encoding="utf-8")
         for part, coco in parts.items():
             exported, shapes = Coco(categories=coco.categories), coco.annotations_by_frame()
-            jobs = [(frame, copies.get(frame.file_name, [UPRIGHT]), part) for frame in coco.images]
+            jobs = [
+                (frame, copies.get(frame.file_name, [UPRIGHT]), "images/" * yolo + part)
+                for frame in coco.images
+            ]
             written = attempt_each(lambda job: _write_copies(draft, views, *job), jobs)
             for (frame, orientations, _), done in track(written, f"Exporting {part}", len(jobs)):
                 if isinstance(done, BadFileError):
@@ -95,8 +104,36 @@ def export_parts(
                         )
                         for each in shapes[frame.id]
                     ]
-            write_json(draft / f"{part}.json", exported, indent=False)
+            written_parts[part] = exported
+        (_write_yolo if yolo else _write_coco)(draft, written_parts)
     return next(image_ids) - 1
+
+
+def _write_coco(folder: Path, parts: Mapping[str, Coco]) -> None:
+    for part, coco in parts.items():
+        write_json(folder / f"{part}.json", coco, indent=False)
+
+
+def _write_yolo(folder: Path, parts: Mapping[str, Coco]) -> None:
+    """Ultralytics takes boxes or polygons, but no mix. It finds the folders beside data.yaml."""
+    categories = next(iter(parts.values())).categories
+    numbers = {each.id: number for number, each in enumerate(categories)}
+    boxes = all(
+        each.shape_type == "rectangle" for coco in parts.values() for each in coco.annotations
+    )
+    for part, coco in parts.items():
+        shapes = coco.annotations_by_frame()
+        (labels := folder / "labels" / part).mkdir(parents=True)
+        for frame in coco.images:
+            lines = yolo_lines(shapes[frame.id], numbers, frame.size_wh, boxes=boxes)
+            (labels / frame.file_name).with_suffix(".txt").write_text("".join(lines), "ascii")
+    index: dict[str, object] = {
+        part: f"images/{part}" for part, coco in parts.items() if coco.images
+    }
+    index["names"] = {number: each.name for number, each in enumerate(categories)}
+    (folder / _YOLO_INDEX).write_text(
+        yaml.safe_dump(index, sort_keys=False, allow_unicode=True), "utf-8"
+    )
 
 
 def _write_copies(

@@ -12,9 +12,12 @@ from cropscout.pipelines.cli.summaries import finish, report
 from cropscout.pipelines.console import run_without_traceback, say
 from cropscout.pipelines.options.base import StatusOptions
 from cropscout.pipelines.options.curation import (
+    ExportDatasetOptions,
     ExtractOptions,
     ImportCocoOptions,
     ImportLabelmeOptions,
+    ImportMasksOptions,
+    ImportYoloOptions,
     LabelOptions,
     ReviewOptions,
     SplitOptions,
@@ -71,6 +74,18 @@ def import_coco(**given: Any) -> None:
     _finish_import(cropscout.import_coco(**given))
 
 
+@command(ImportYoloOptions)
+def import_yolo(**given: Any) -> None:
+    """Import YOLO's boxes or polygons, with the same log."""
+    _finish_import(cropscout.import_yolo(**given))
+
+
+@command(ImportMasksOptions)
+def import_masks(**given: Any) -> None:
+    """Import masks of class numbers or colours, with the same log."""
+    _finish_import(cropscout.import_masks(**given))
+
+
 @command(ExtractOptions)
 def extract_frames(**given: Any) -> None:
     """Take the sharpest frame near each mark of a video."""
@@ -96,6 +111,12 @@ def build_split(**given: Any) -> None:
     """Make train, val and test, with no frame's neighbours on another side."""
     split = cropscout.build_split(**given)
     finish(split, hints.command(split.workspace, "train"))
+
+
+@command(ExportDatasetOptions)
+def export_dataset(**given: Any) -> None:
+    """Write the current split as COCO or YOLO, for another trainer."""
+    report(cropscout.export_dataset(**given))
 
 
 @command(TrainOptions)

@@ -87,7 +87,7 @@ def open_split(workspace: Workspace, track: Track, *, dropped: bool = False) -> 
     With `dropped`, so are readable frames that people dropped.
     """
     with workspace.writing():
-        split = _current_split(workspace)
+        split = workspace.current_split()
         rows, coco = read_split_rows(workspace.split_file), workspace.coco
     views, by_name = workspace.views(), {frame.file_name: frame for frame in coco.images}
     screened = screen(workspace, track)
@@ -128,20 +128,6 @@ def open_split(workspace: Workspace, track: Track, *, dropped: bool = False) -> 
 def require_present(workspace: Workspace, views: Views, frames: Sequence[Frame]) -> None:
     for path in (path for frame in frames for path, _ in views.files(frame) if not path.exists()):
         raise UserError(f"{path} has gone since the import. Run: {hints.import_command(workspace)}")
-
-
-def _current_split(workspace: Workspace) -> SplitSettings:
-    workspace.require_classes()
-    split = workspace.split_settings()
-    if split is None:
-        raise UserError(f"There is no split yet. Run: {hints.split_command(workspace)}")
-    workspace.require_unedited_split()
-    if changed := workspace.changed_since(split):
-        raise UserError(
-            f"The split is older than the changes to {' and '.join(changed)}. "
-            f"Run: {hints.split_command(workspace)}"
-        )
-    return split
 
 
 def _require_no_leak(

@@ -54,7 +54,7 @@ def labelled_frames(
         copy = Workspace(scratch)
         if inside:
             _copy_whole(home, copy)
-            given = WorkspaceSettings(source=own, coco_files=home.settings.coco_files)
+            given = replace(WorkspaceSettings(**home.settings.origin()), source=own)
         else:
             given = WorkspaceSettings(source=str(folder))
             _copy_rules_and_decisions(home, run, given, copy)

@@ -1,9 +1,10 @@
-"""`curate import-labelme` and `curate import-coco`."""
+"""`curate import-labelme`, and the imports of other formats."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -32,9 +33,12 @@ from cropscout.pipelines.ingest.remembered_options import (
 )
 from cropscout.pipelines.options.base import takes
 from cropscout.pipelines.options.curation import (
+    ClassListOptions,
     ImportCocoOptions,
     ImportLabelmeOptions,
+    ImportMasksOptions,
     ImportOptions,
+    ImportYoloOptions,
 )
 from cropscout.pipelines.store.settings import WorkspaceSettings
 from cropscout.pipelines.store.workspace import Workspace
@@ -96,9 +100,30 @@ def import_coco(options: ImportCocoOptions) -> Imported:
     return import_into(Workspace(options.workspace), given, options)
 
 
+@takes(ImportYoloOptions)
+def import_yolo(options: ImportYoloOptions) -> Imported:
+    """Import YOLO's boxes or polygons with the same audit. `source` may be its data.yaml."""
+    path = Path(absolute(options.source))
+    given = _with_classes(options, source=str(path.parent if path.is_file() else path), yolo=True)
+    given.class_file = given.class_file or (str(path) if path.is_file() else None)
+    return import_into(Workspace(options.workspace), given, options)
+
+
+@takes(ImportMasksOptions)
+def import_masks(options: ImportMasksOptions) -> Imported:
+    """Import masks of class numbers or colours with the same audit."""
+    masks = absolute(options.masks or options.source)
+    given = _with_classes(options, source=absolute(options.source), masks=masks)
+    return import_into(Workspace(options.workspace), given, options)
+
+
+def _with_classes(options: ClassListOptions, **origin: Any) -> WorkspaceSettings:
+    file = absolute(options.classes) if options.classes else None
+    return WorkspaceSettings(**origin, class_file=file, class_values=list(options.class_values))
+
+
 def import_again(workspace: Workspace, track: Track) -> Imported:
-    last = workspace.settings
-    given = WorkspaceSettings(source=last.source, coco_files=last.coco_files)
+    given = WorkspaceSettings(**workspace.settings.origin())
     return import_into(workspace, given, ImportOptions(track=track))
 
 

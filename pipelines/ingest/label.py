@@ -48,8 +48,8 @@ def label(options: LabelOptions) -> Imported:
         import_labelme(source, workspace, track=track) if source else import_again(opened, track)
     )
     opened = imported.workspace
-    if opened.settings.coco_files:
-        raise UserError("This workspace reads COCO files, so it would not see LabelMe's.")
+    if not opened.settings.reads_labelme:
+        raise UserError("This workspace reads another format, so it would not see LabelMe's files.")
     if opened.settings.open_labels:
         raise UserError(hints.label_help(opened))
     names, for_review = _lacking(imported)

@@ -10,6 +10,7 @@ from cropscout.curation.common.errors import UserError
 from cropscout.curation.common.files import fold, is_unicode
 from cropscout.pipelines.options.base import StrPath
 from cropscout.pipelines.options.curation import (
+    ClassListOptions,
     ImportLabelmeOptions,
     ImportOptions,
 )
@@ -42,13 +43,17 @@ def with_last_rules(
             dict.fromkeys([*(each for each in before if fold(each) not in taken_back), *now])
         )
 
-    annotators = [] if given.coco_files else given.annotators or list(map(moved, last.annotators))
+    annotators = given.annotators or list(map(moved, last.annotators)) * given.reads_labelme
+    same = (given.yolo, bool(given.masks)) == (last.yolo, bool(last.masks))
     second_view = absolute(options.second_view) if options.second_view else None
     anomalies, normal = options.anomaly_labels, options.normal_labels
     return replace(
         given,
         second_view=second_view or (moved(last.second_view) if last.second_view else None),
         annotators=annotators,
+        class_file=given.class_file
+        or (moved(last.class_file) if same and last.class_file else None),
+        class_values=merged(last.class_values * same, given.class_values, given.class_values),
         anomaly_labels=merged(last.anomaly_labels, anomalies, normal),
         guessed_labels=merged(last.guessed_labels, [], [*anomalies, *normal]),
         normal_labels=merged(last.normal_labels, normal, anomalies),
@@ -74,7 +79,9 @@ def rules_as_typed(settings: WorkspaceSettings) -> list[str]:
     )
     values = {name: getattr(settings, name) for name in names}
     values["anomaly_labels"] = settings.anomaly_labels + settings.guessed_labels
-    return ImportLabelmeOptions(settings.source, **values).as_typed(names)
+    lists = ClassListOptions(classes=settings.class_file, class_values=settings.class_values)
+    rules = ImportLabelmeOptions(settings.source, **values).as_typed(names)
+    return rules + lists.as_typed(["classes", "class_values"])
 
 
 def check_rules(workspace: Workspace, settings: WorkspaceSettings) -> None:

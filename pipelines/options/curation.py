@@ -90,6 +90,56 @@ class ImportCocoOptions(ImportOptions):
     ] = None
 
 
+@dataclass(frozen=True, kw_only=True)
+class ClassListOptions(ImportOptions):
+    classes: Annotated[
+        StrPath | None,
+        option(
+            "The list of class names.", "FILE", "a data.yaml, classes.txt or labelmap.txt there"
+        ),
+    ] = None
+    class_values: Annotated[
+        Sequence[str],
+        option(
+            "Name a number or a colour, as in 1=weed or '#ff0000=weed'. Repeat for more.",
+            "VALUE=NAME",
+            "as in the list",
+            names=["--class"],
+        ),
+    ] = ()
+
+
+@dataclass(frozen=True)
+class ImportYoloOptions(ClassListOptions):
+    source: Annotated[
+        StrPath, Argument(metavar="DIR", help="Folder tree of images and YOLO's text files.")
+    ]
+    workspace: WorkspaceFolder = WORKSPACE
+
+
+@dataclass(frozen=True)
+class ImportMasksOptions(ClassListOptions):
+    source: Annotated[StrPath, Argument(metavar="DIR", help="Folder tree of images.")]
+    workspace: WorkspaceFolder = WORKSPACE
+    _: KW_ONLY
+    masks: Annotated[
+        StrPath | None,
+        option("Folder tree of masks, named as the images.", "DIR", "NAME_mask.png in DIR"),
+    ] = None
+
+
+@dataclass(frozen=True)
+class ExportDatasetOptions(Options):
+    out: Annotated[StrPath, Argument(metavar="DIR", help="A new folder, or an earlier export.")]
+    workspace: WorkspaceFolder = WORKSPACE
+    _: KW_ONLY
+    format: Annotated[Literal["coco", "yolo"], option("The labels' format.")] = "coco"
+
+    def __post_init__(self) -> None:
+        if self.format not in ("coco", "yolo"):
+            raise UserError(f'--format "{self.format}" is not known. Use coco or yolo.')
+
+
 @dataclass(frozen=True)
 class ExtractOptions(Options):
     videos: Annotated[Sequence[StrPath], Argument(metavar="VIDEO...", help="Video files.")]

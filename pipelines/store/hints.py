@@ -33,9 +33,14 @@ def prescribe_command(predictions: Path) -> str:
 
 
 def import_command(workspace: _Workspace, *options: str) -> str:
-    source, files = workspace.settings.source, workspace.settings.coco_files
-    words = ["import-coco", *files, "--images"] if files else ["import-labelme"]
-    return command(workspace, *words, source, *options)
+    settings = workspace.settings
+    if settings.coco_files:
+        words = ["import-coco", *settings.coco_files, "--images", settings.source]
+    elif settings.masks:
+        words = ["import-masks", settings.source, "--masks", settings.masks]
+    else:
+        words = ["import-yolo" if settings.yolo else "import-labelme", settings.source]
+    return command(workspace, *words, *options)
 
 
 def split_command(workspace: _Workspace) -> str:

@@ -159,6 +159,19 @@ class Workspace:
         path = self.split_settings_file
         return read_json(path, SplitSettings) if path.exists() else None
 
+    def current_split(self) -> SplitSettings:
+        self.require_classes()
+        split = self.split_settings()
+        if split is None:
+            raise UserError(f"There is no split yet. Run: {hints.split_command(self)}")
+        self.require_unedited_split()
+        if changed := self.changed_since(split):
+            raise UserError(
+                f"The split is older than the changes to {' and '.join(changed)}. "
+                f"Run: {hints.split_command(self)}"
+            )
+        return split
+
     def require_unedited_split(self) -> None:
         try:
             self.outputs.require_ours([self.name_of(self.split_file)])

@@ -12,10 +12,13 @@ if TYPE_CHECKING:
     from cropscout.pipelines.demo.demo import demo as demo
     from cropscout.pipelines.end_to_end import run as run
     from cropscout.pipelines.evaluation.evaluate import evaluate as evaluate
+    from cropscout.pipelines.export_dataset import export_dataset as export_dataset
     from cropscout.pipelines.export_onnx import export as export
     from cropscout.pipelines.ingest.extract_frames import extract_frames as extract_frames
     from cropscout.pipelines.ingest.import_labels import import_coco as import_coco
     from cropscout.pipelines.ingest.import_labels import import_labelme as import_labelme
+    from cropscout.pipelines.ingest.import_labels import import_masks as import_masks
+    from cropscout.pipelines.ingest.import_labels import import_yolo as import_yolo
     from cropscout.pipelines.ingest.label import label as label
     from cropscout.pipelines.load import load as load
     from cropscout.pipelines.paper.pretrain import pretrain as pretrain
@@ -40,9 +43,12 @@ _MODULES = {
     "demo": "pipelines.demo.demo",
     "evaluate": "pipelines.evaluation.evaluate",
     "export": "pipelines.export_onnx",
+    "export_dataset": "pipelines.export_dataset",
     "extract_frames": "pipelines.ingest.extract_frames",
     "import_coco": "pipelines.ingest.import_labels",
     "import_labelme": "pipelines.ingest.import_labels",
+    "import_masks": "pipelines.ingest.import_labels",
+    "import_yolo": "pipelines.ingest.import_labels",
     "label": "pipelines.ingest.label",
     "load": "pipelines.load",
     "predict": "pipelines.prediction.predict",

@@ -11,6 +11,7 @@ _DESCRIBERS: dict[str, Callable[[Any], Iterator[str]]] = {
     "Demonstrated": predict.demonstrated,
     "Evaluated": train.evaluated,
     "Exported": predict.exported,
+    "ExportedDataset": split.exported_dataset,
     "Extracted": curate.extracted,
     "Generated": predict.generated,
     "Imported": curate.imported,

@@ -11,6 +11,7 @@ from cropscout.curation.splits.table import PARTS, QUESTIONS, SHARES
 from cropscout.pipelines.store import hints
 
 if TYPE_CHECKING:
+    from cropscout.pipelines.export_dataset import ExportedDataset
     from cropscout.pipelines.split import Split
 
 _METHODS = {
@@ -123,3 +124,18 @@ def _overlap(done: Split) -> Iterator[str]:
     yield f"  Test is {QUESTIONS[overlap.question]}."
     if overlap.test:
         yield "  To test on ground that training never saw, use --group-by auto, field or ground."
+
+
+def exported_dataset(done: ExportedDataset) -> Iterator[str]:
+    parts = ", ".join(f"{frames:,} {part}" for part, frames in done.frames.items())
+    yield f"Exported {count(sum(done.frames.values()), 'frame')} to {done.folder}: {parts}."
+    if done.flagged_left_out:
+        yield (
+            "  Left out, since YOLO cannot say that a frame without a shape is anomalous: "
+            f"{count(done.flagged_left_out, 'frame')}."
+        )
+    if done.ignored_as_normal:
+        yield (
+            "  YOLO cannot ignore ground, so __ignore__ is background in "
+            f"{count(done.ignored_as_normal, 'frame')}."
+        )
