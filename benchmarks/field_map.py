@@ -39,7 +39,7 @@ def mosaic_of(folder):
         for shape in json.loads(path.with_suffix(".json").read_bytes())["shapes"]:
             if shape["label"] == "weed":
                 cv2.fillPoly(weeds, [np.add(shape["points"], (left, top)).astype(np.int32)], 1)
-    return pixels, weeds > 0, list(tiles.values())
+    return pixels, weeds > 0, {tuple(corners[path][::-1]): own for path, own in tiles.items()}
 
 
 def fly(pixels, folder, overlap, random):
@@ -76,7 +76,7 @@ def main():
     source, run, scratch = map(Path, sys.argv[1:4])
     pixels, weeds, tiles = mosaic_of(source)
     detector = cropscout.load(run)
-    own = sum(detector(each).cover * each[..., 0].size for each in tiles) * METRES**2
+    own = sum(detector(each).cover * each[..., 0].size for each in tiles.values()) * METRES**2
     print(
         f"drawn: {weeds.sum() * METRES**2:.2f} m2; outlined in the mosaic's own tiles: {own:.2f} m2"
     )

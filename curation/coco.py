@@ -18,7 +18,7 @@ class Capture(Struct, omit_defaults=True):
     and `field_of_view` spans the long side, as if the lens had no distortion. `turns` are the
     quarter turns that EXIF asked for. `lens` is OpenCV's k1, k2, p1, p2 and k3, and then the
     principal point's x and y from the centre, in long sides. The position is nearly always within
-    `position_error` metres.
+    `position_error` metres. An `orthorectified` frame is part of a map, and its pose is exact.
     """
 
     time: str | None = None
@@ -33,6 +33,7 @@ class Capture(Struct, omit_defaults=True):
     turns: int = 0
     position_error: float | None = None
     lens: tuple[float, ...] = ()
+    orthorectified: bool = False
 
 
 class Placement(Struct, frozen=True):

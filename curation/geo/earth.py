@@ -33,12 +33,12 @@ class Plane:
     def metres(self, longitude: Floats, latitude: Floats) -> Floats:
         return np.column_stack(self._transformer.transform(longitude, latitude))
 
-    def degrees(self, geometry: Any) -> Any:
+    def degrees(self, geometry: Any, decimals: int = 8) -> Any:
         """Shapely geometry, to longitude and latitude."""
 
         def back(points: Floats) -> Floats:
             found = self._transformer.transform(points[:, 0], points[:, 1], direction="INVERSE")
-            return np.column_stack(found).round(8)
+            return np.column_stack(found).round(decimals)
 
         return shapely.transform(geometry, back)
 

@@ -1,12 +1,14 @@
 """Lays frames on a ground grid, and says how much each one's look at each cell should count."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
+import rasterio
 import shapely
 from numpy.typing import NDArray
+from rasterio import features
 
 from cropscout.curation.geo.camera import (
     CORNERS,
@@ -41,13 +43,24 @@ class Look(NamedTuple):
 
 
 class Warper:
-    """`places` are the cameras' on the plane. A frame's weight is in proportion to its `trust`."""
+    """`places` are the cameras' on the plane. A frame's weight is in proportion to its `trust`.
 
-    def __init__(self, poses: Poses, places: Floats, trust: Floats) -> None:
+    Where a frame is partly empty, `data` has the rest as a shape, in shares of its sides.
+    """
+
+    def __init__(
+        self, poses: Poses, places: Floats, trust: Floats, data: Mapping[int, Any] = {}
+    ) -> None:
         self._poses, self._places, self._trust = poses, places, trust
         outlines = shapely.polygons(places[:, None] + ground_offsets(poses, _BORDER))
         near = shapely.buffer(shapely.points(places), MOST_REACH * poses.height_above_ground)
         self.footprints = shapely.intersection(shapely.buffer(outlines, 0), near)
+        self._partly_empty = data.keys()
+        for at, shape in data.items():
+            self.footprints[at] = shapely.transform(
+                shape,
+                lambda points, at=at: places[at] + ground_offsets(poses.among([at]), points)[0],
+            )
         self.usual_side = float(np.median(ground_sides(poses)))
         self._tree = shapely.STRtree(self.footprints)
 
@@ -60,7 +73,11 @@ class Warper:
             left, top = np.floor(bounds[0] + 1e-6).astype(int)
             right, bottom = np.ceil(bounds[1] - 1e-6).astype(int)
             if right > left and bottom > top:
-                yield self._look(frame, grid, corner, (slice(top, bottom), slice(left, right)))
+                look = self._look(frame, grid, corner, (slice(top, bottom), slice(left, right)))
+                if frame in self._partly_empty:
+                    origin = rasterio.Affine.translation(*np.add(corner, (left, top)))
+                    look.weight[features.geometry_mask([shared], look.weight.shape, origin)] = 0
+                yield look
 
     def _look(self, frame: int, grid: Grid, corner: Floats, part: tuple[slice, slice]) -> Look:
         """The middle of a frame counts most: it looks straight down, and has context all round."""

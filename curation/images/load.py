@@ -105,19 +105,23 @@ def load_image(
             pixels = _decode_jpeg(file, header, stored_wh, strict)
         elif header.high_depth is None:
             pixels = _decode(file, header)
-        elif value_ranges and header.high_depth in value_ranges:
-            low, high = value_ranges[header.high_depth]
-            spread = (_decode(file, header) - low) * (255 / (high - low))
-            pixels = np.nan_to_num(spread, copy=False).clip(0, 255).round().astype(np.uint8)
         else:
-            bits = f"{8 * np.dtype(header.high_depth).itemsize}-bit ({header.high_depth})"
-            raise BadFileError(
-                "unsupported_image",
-                f"this image is {bits}, but the model was not trained on such images. "
-                "Export it as they were, which is usually 8-bit RGB",
-            )
+            pixels = as_bytes(_decode(file, header), header.high_depth, value_ranges or {})
         pixels = header.orientation.of_pixels(resize(pixels, stored_wh))
         return pixels if pixels.ndim == 3 else np.dstack([pixels] * 3)
+
+
+def as_bytes(values: NDArray[Any], number_type: str, value_ranges: ValueRanges) -> Pixels:
+    if number_type not in value_ranges:
+        bits = f"{8 * np.dtype(number_type).itemsize}-bit ({number_type})"
+        raise BadFileError(
+            "unsupported_image",
+            f"this image is {bits}, but the model was not trained on such images. "
+            "Export it as they were, which is usually 8-bit RGB",
+        )
+    low, high = value_ranges[number_type]
+    spread = (values - low) * (255 / (high - low))
+    return np.nan_to_num(spread, copy=False).clip(0, 255).round().astype(np.uint8)
 
 
 def value_range(paths: Iterable[Path]) -> tuple[float, float]:

@@ -15,6 +15,8 @@ from cropscout.curation.geo.camera import poses_of
 from cropscout.curation.overlap.features import Features, half_sides
 from cropscout.curation.overlap.ties import TIES, neighbours, ties_between
 
+EXACT = 1e12  # as if so many frames agreed
+
 
 def align_frames(
     frames: Sequence[Frame], features: Callable[[Frame], Features], known: FileCache, track: Track
@@ -30,7 +32,9 @@ def align_frames(
             lambda: ties_between(load(pair[0]), load(pair[1]), halves[pair]),
         )
 
-    near = neighbours(poses)
+    exact = np.array([bool(each.capture and each.capture.orthorectified) for each in frames])
+    loose = np.flatnonzero(~exact)
+    near = loose[neighbours(poses.among(loose))]
     tried = attempt_each(ties_of, near.tolist(), chunk=SMALL_CHUNK)
     with threadpool_limits(1):  # each thread's products are too small to share out
         found = [each for _, each in track(tried, "Matching neighbours", len(near))]
@@ -38,6 +42,7 @@ def align_frames(
     ties = np.array([each for each in found if each]).reshape(-1, TIES, 2, 2).swapaxes(1, 2)
 
     whole = Alignment.recorded(poses)
+    whole.together[exact], whole.error[exact] = EXACT, 0
     groups, numbers = components(len(frames), *near.T), np.zeros(len(frames), int)
     for group, own in members_by(groups.tolist()).items():
         if (inside := groups[pairs[:, 0]] == group).any():

@@ -183,7 +183,12 @@ class EvaluateOptions(SeedOption, FitOptions, LabelRuleOptions):
 
 @dataclass(frozen=True)
 class PredictOptions(ForgetOption, ComputeOptions):
-    folder: Annotated[StrPath, Argument(metavar="DIR", help="Folder tree of images.")]
+    folder: Annotated[
+        StrPath,
+        Argument(
+            metavar="PATH", help="A folder tree of images, an image, an orthomosaic or a video."
+        ),
+    ]
     out: Annotated[StrPath, option("Gets the table, heat maps, map files and report.", "DIR")]
     workspace: WorkspaceFolder = WORKSPACE
     _: KW_ONLY
@@ -205,6 +210,7 @@ class PredictOptions(ForgetOption, ComputeOptions):
     port: Port = None
     rescale: Annotated[bool, option("Match the training frames' ground resolution.")] = True
     keep_corrupt: Annotated[bool, option("Score what can be read of a damaged JPEG.")] = False
+    every: Annotated[float, option("Time between a video's frames.", "SECONDS")] = 1.0
     stop: Event | None = None
 
     def __post_init__(self) -> None:

@@ -111,7 +111,11 @@ def _mapped(update: Update, out: OutFolder, placed: Sequence[Finding], track: Tr
     plane, shown = _plane_for(aligned.poses, usable)
     poses, places = plane.cameras(aligned.poses.among(shown))
     poor = np.array([bool(placed[at].problem) for at in shown])
-    warper = Warper(poses, places, DOUBTFUL_TRUST ** (2 * poor + (aligned.together[shown] == 1)))
+    trust = DOUBTFUL_TRUST ** (2 * poor + (aligned.together[shown] == 1))
+    data = {
+        row: shapely.from_wkb(placed[at].data) for row, at in enumerate(shown) if placed[at].data
+    }
+    warper = Warper(poses, places, trust, data)
     if not (in_view := ~shapely.is_empty(warper.footprints)).any():
         return found
     found.epsg, found.fused = plane.epsg, shown[in_view].tolist()

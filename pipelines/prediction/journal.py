@@ -23,6 +23,7 @@ class Finding(Struct, omit_defaults=True):
     `scorer` stands for the run and the options, and `key` for all that the score depends on.
     `novelty` is over 1 for a frame unlike any in training. It has `regions` whatever its verdict,
     since the threshold may change. They were outlined at `cut`, among the run's `classes`.
+    Where part of the frame is empty, `data` is the rest, as WKB in shares of its sides.
     """
 
     file_name: str
@@ -34,6 +35,7 @@ class Finding(Struct, omit_defaults=True):
     regions: list[Region] = []
     classes: list[str] = []
     cut: float = 0.5
+    data: bytes = b""
     rescaling: float = 1.0
     novelty: float = msgspec.field(default=0.0, name="strangeness")
     quality: Quality | None = None

@@ -16,7 +16,7 @@ from cropscout.curation.labels.pairing import stem
 from cropscout.model.threshold import logits_of
 from cropscout.pipelines.prediction.journal import Finding
 from cropscout.pipelines.prediction.out_folder import DRAFTED, DRAFTS, SECOND_DRAFTS, OutFolder
-from cropscout.pipelines.prediction.score_frame import SourceFile
+from cropscout.pipelines.prediction.sources import SourceFile
 from cropscout.pipelines.store.runs import Run
 
 

@@ -14,6 +14,7 @@ GEOJSON, KML = "anomalies.geojson", "anomalies.kml"
 OPTIONS, DRAFTED = f"{STATE}/options.json", f"{STATE}/drafted.json"
 PATCHES, SEEN, AREAS = "patches.geojson", "seen.geojson", "areas.csv"
 HEAT_TIF, MOSAIC, PRESCRIPTION = "heat.tif", "mosaic.tif", "prescription"
+VIDEO_FRAMES = "frames"
 FIRST_RESULTS = (TABLE, FRAMES, REGIONS, GEOJSON, KML, REPORT)  # which release 0.3.0 wrote too
 RESULTS = (*FIRST_RESULTS, PATCHES, SEEN, AREAS, HEAT_TIF, MOSAIC)
 

@@ -65,7 +65,7 @@ def write_flight_report(
     labels = dict.fromkeys([*(each.label for each in areas), *(each.spot.label for each in shown)])
     problems = [each for each in findings if each.anomalous is None]
     aligned = field.alignment.among(field.fused)
-    errors = aligned.error[aligned.together > 1]
+    errors = aligned.error[(aligned.together > 1) & (aligned.error > 0)]
     write_page(
         path,
         "flight.html",

@@ -1,71 +1,37 @@
-"""Finds the frames below a folder, and scores one."""
+"""Scores one frame, and stores its pictures."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
-from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
+import cv2
 import numpy as np
+import rasterio
+import shapely
 from msgspec.structs import replace
+from numpy.typing import NDArray
+from rasterio import features
 
 from cropscout.curation.coco import Frame
 from cropscout.curation.common.errors import BadFileError
-from cropscout.curation.common.files import digest, is_image, spelt_out, stamp
-from cropscout.curation.common.listing import list_folder
-from cropscout.curation.common.outputs import Role
+from cropscout.curation.common.files import digest, spelt_out
 from cropscout.curation.images.load import (
     Pixels,
-    identify,
-    read_sampled_fingerprint,
 )
-from cropscout.curation.labels.pairing import second_views
-from cropscout.curation.screening.quality import quality_of
 from cropscout.model.backbone.embedding import Tokens
+from cropscout.model.detector import Heat
 from cropscout.model.novelty import mean_token
 from cropscout.pipelines.features.embedder import Embedder
 from cropscout.pipelines.features.load_run import Loaded
 from cropscout.pipelines.prediction.journal import HEAT, Finding
 from cropscout.pipelines.prediction.out_folder import OutFolder
+from cropscout.pipelines.prediction.sources import FolderSource, SourceFile
 from cropscout.pipelines.prediction.stored_pictures import draw, save_ground, save_probabilities
 
-
-class SourceFile(NamedTuple):
-    """`path` is relative to the folder, and `partners` are its possible second views."""
-
-    path: str
-    partners: list[str]
-    stamp: str
-    problem: str = ""
-
-    @property
-    def file_name(self) -> str:
-        """As it is written, since a path need not be UTF-8."""
-        return spelt_out(self.path)
-
-    @property
-    def key(self) -> tuple[str, str]:
-        return self.file_name, self.stamp
-
-
-def list_source_files(folder: Path, second_folder: Path | None) -> list[SourceFile]:
-    hide: list[Role] = ["result", "draft"]
-    listing = list_folder(folder, filter(None, [second_folder]), hide)
-    names, partners = list(filter(is_image, listing.files)), {}
-    if second_folder:
-        partners = second_views(
-            names, filter(is_image, list_folder(second_folder, [folder], hide).files)
-        )
-    found = [SourceFile(name, [], "", why) for name, why in listing.unreadable_folders.items()]
-    for name in names:
-        own = partners.get(name, [])
-        found.append(SourceFile(name, own, _stamp(folder, second_folder, name, own)))
-    return found
-
-
-def _stamp(folder: Path, second_folder: Path | None, name: str, partners: Sequence[str]) -> str:
-    paths = [f"{folder}/{name}", *(f"{second_folder}/{each}" for each in partners)]
-    return " ".join(stamp(path, renames=True) for path in paths)
+MOSTLY = 0.9
+OUTLINE_STEP = 2  # pixels, to which the edge of a frame's data is followed
 
 
 @dataclass(frozen=True)
@@ -73,6 +39,7 @@ class Scorer:
     """`identity` changes with the run and the options, but not with the threshold."""
 
     loaded: Loaded
+    source: FolderSource
     embedder: Embedder
     out: OutFolder
     identity: str
@@ -82,7 +49,7 @@ class Scorer:
         """A picture that is `known`, by key, is not scored again, whatever its name or tags."""
         views = self.embedder.views
         try:
-            frame = self._frame(file)
+            frame = self.source.frame(file)
             second = frame.second_view and frame.second_view.pixels_key
             key = digest([self.identity, frame.pixels_key, second, self.embedder.grid(frame)])
             pixels = cache(partial(self.embedder.pixels, frame))
@@ -90,7 +57,7 @@ class Scorer:
             if not self.has_pictures(finding):
                 finding = replace(finding, heat_digest=draw(self.out, finding, frame, pixels()[0]))
             save_ground(self.out, frame, views)
-            if _stamp(views.folder, views.second_folder, file.path, file.partners) != file.stamp:
+            if self.source.stamp(file) != file.stamp:
                 raise BadFileError("changed", "it was moved or changed while it was read")
         except BadFileError as error:
             return Finding(*file.key, problem=spelt_out(str(error)))
@@ -113,8 +80,13 @@ class Scorer:
             )
             return tokens
 
+        data = self.source.data(frame)
         sections = map(noting, embedder.tokens(frame, embedder.whole(frame), pixels))
         heat = self.loaded.detector.detect(pixels, sections)
+        if data is not None:  # what fills the rest is like no field
+            heat, shares = _within(heat, data), _shares(data, embedder.grid(frame))
+            full = (shares[box.slices()].mean() > MOSTLY for box in embedder.sections(frame))
+            novelty = list(itertools.compress(novelty, full)) or [0.0]
         save_probabilities(self.out, key, heat)
         return Finding(
             "",
@@ -123,27 +95,29 @@ class Scorer:
             regions=self.loaded.regions(heat, frame.size_wh),
             classes=self.loaded.run.settings.classes,
             cut=self.loaded.run.settings.outline_cut,
+            data=b"" if data is None else _outline(data),
             rescaling=round(embedder.sizing.rescaling(frame), 3),
             novelty=round(float(np.median(novelty)), 3),
-            quality=quality_of(frame, embedder.views),
+            quality=self.source.quality(frame),
             scorer=self.identity,
             key=key,
         )
 
-    def _frame(self, file: SourceFile) -> Frame:
-        views = self.embedder.views
-        if file.problem:
-            raise BadFileError("unreadable_folder", file.problem)
-        path = views.folder / file.path
-        frame = identify(path).frame(file.path)
-        frame.earlier_fingerprints = [read_sampled_fingerprint(path)]  # for findings of 0.3.0
-        if not views.second_folder:
-            return frame
-        if len(file.partners) != 1:
-            raise BadFileError(
-                "missing_second_view", f"{len(file.partners)} second views have its name"
-            )
-        frame.second_view = identify(views.second_folder / file.partners[0]).picture(
-            file.partners[0]
-        )
-        return views.registered(frame)
+
+def _shares(data: NDArray[np.bool_], shape: Sequence[int]) -> NDArray[Any]:
+    return cv2.resize(data.astype(np.float32), shape[::-1], interpolation=cv2.INTER_AREA)
+
+
+def _within(heat: Heat, data: NDArray[np.bool_]) -> Heat:
+    tokens, cells = (each * (_shares(data, each.shape) > 0.5) for each in (heat.tokens, heat.cells))
+    return Heat(tokens, cells, heat.classes)
+
+
+def _outline(data: NDArray[np.bool_]) -> bytes:
+    coarse = data[::OUTLINE_STEP, ::OUTLINE_STEP].astype(np.uint8)
+    shares = rasterio.Affine.scale(1 / coarse.shape[1], 1 / coarse.shape[0])
+    parts = [
+        shapely.geometry.shape(each)
+        for each, _ in features.shapes(coarse, coarse, transform=shares)
+    ]
+    return shapely.make_valid(shapely.MultiPolygon(parts).simplify(0.7 / max(coarse.shape))).wkb

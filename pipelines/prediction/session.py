@@ -20,7 +20,8 @@ from cropscout.pipelines.prediction.out_folder import OPTIONS, TABLE
 from cropscout.pipelines.prediction.outputs import Predicted, publish
 from cropscout.pipelines.prediction.remembered_options import REMEMBERED, folder_name, remembered
 from cropscout.pipelines.prediction.report import Page
-from cropscout.pipelines.prediction.score_frame import Scorer, SourceFile, list_source_files
+from cropscout.pipelines.prediction.score_frame import Scorer
+from cropscout.pipelines.prediction.sources import NO_DATA, SourceFile
 from cropscout.pipelines.store.runs import Run
 
 
@@ -34,7 +35,7 @@ class PredictionSession:
     def __init__(self, scorer: Scorer, journal: Journal, options: PredictOptions) -> None:
         self._scorer, self._journal, self.options = scorer, journal, options
         self._views, self._out = scorer.embedder.views, scorer.out
-        self._folder = folder_name(self._views.folder)
+        self._folder = folder_name(Path(options.folder).expanduser())
         self._drafts = 0 if options.labelme else None
         self._remembered = remembered(options)
         self._moved: set[str] = set()
@@ -60,7 +61,7 @@ class PredictionSession:
         }
 
     def files(self) -> list[SourceFile]:
-        return list_source_files(self._views.folder, self._views.second_folder)
+        return self._scorer.source.files()
 
     def score(self, files: Iterable[SourceFile]) -> Iterator[Finding]:
         scoring = partial(self._scorer, known=self._known)
@@ -83,7 +84,7 @@ class PredictionSession:
         self._moved = {each for each in shared if not Path(each).exists()}
         folders = {"", self._folder, *self._moved}
         left: dict[str, Finding] = {}
-        for each in reversed(self._all):
+        for each in reversed(self._all) if self._scorer.source.keeps_departed else ():
             if (
                 each.frame
                 and each.folder in folders
@@ -108,7 +109,7 @@ class PredictionSession:
     ) -> Predicted:
         run, out = self._scorer.loaded.run, self._out
         run = Run(run.folder, replace(run.settings, threshold=self._scorer.threshold))
-        here = [_as_shown(each, run) for each in here]
+        here = [_as_shown(each, run) for each in here if each.problem != NO_DATA]
         findings = [_as_shown(each, run) for each in self.results(here)]
         last = out.stored(OPTIONS, dict[str, Any])
         if (out.folder / TABLE).exists() and self._all and not any(each.frame for each in findings):
@@ -122,7 +123,7 @@ class PredictionSession:
                 drafts = write_drafts(update, out, self._views, run, here, files)
             notices = list(self._notices(findings, len(findings) - len(here), last))
             track = untracked if self.options.watch else self.options.track
-            page = Page(self._views.folder, live)
+            page = Page(Path(self.options.folder).expanduser(), live)
             predicted = publish(update, run, page, out, findings, notices, track)
             write_json(update.amend(OPTIONS), self._remembered)
         if self._drafts is not None:
@@ -143,6 +144,7 @@ class PredictionSession:
     def _notices(
         self, findings: Sequence[Finding], gone: int, last: Mapping[str, Any]
     ) -> Iterator[str]:
+        yield from self._scorer.source.notices
         if gone:
             older = sum(
                 bool(each.frame) and each.scorer != self._scorer.identity for each in findings

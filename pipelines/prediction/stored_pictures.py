@@ -63,7 +63,8 @@ def save_ground(out: OutFolder, frame: Frame, views: Views) -> None:
         small = views.first(frame, fit_within(frame.size_wh, THUMBNAIL_SIDE), strict=False)
         _save(out.thumbnail(frame.pixels_key), as_jpeg(small))
         with replacing(path, durable=False) as temporary:
-            np.save(temporary, tie_features(small))
+            exact = frame.capture and frame.capture.orthorectified
+            np.save(temporary, np.zeros(0, FEATURE) if exact else tie_features(small))
 
 
 def load_features(out: OutFolder, frame: Frame) -> Features:

@@ -15,8 +15,8 @@ from cropscout.curation.common.errors import UserError
 from cropscout.curation.common.outputs import NotOursError
 from cropscout.pipelines.prediction.journal import Finding
 from cropscout.pipelines.prediction.outputs import Predicted, Prediction
-from cropscout.pipelines.prediction.score_frame import SourceFile
 from cropscout.pipelines.prediction.session import NothingScoredError, PredictionSession
+from cropscout.pipelines.prediction.sources import SourceFile
 
 LOOK_SECONDS = 0.5
 STILL_SECONDS = 2.0  # for which a file must not have changed, before it is read
