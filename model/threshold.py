@@ -38,7 +38,8 @@ def choose_threshold(
     safe = np.quantile(positive, min(max(rank, 1) / (count + 1), 1 - target), method="weibull")
     if not rank and not independent:  # even the lowest of so few is too high
         reach = special.stdtrit(max(count - 1, 1), min(target, 0.995)) * (1 + 1 / count) ** 0.5
-        safe = min(safe, positive.mean() - reach * (positive.std(ddof=1) if count > 1 else 1))
+        # They may all be easy ones, so it also stays below even odds.
+        safe = min(safe, positive.mean() - reach * (positive.std(ddof=1) if count > 1 else 1), 0)
     safe -= NEW_FLIGHT_DROP * known_flights
     if len(normal := logits[~truth]):
         if rank:  # the allowances are not worth flagging most normal frames for

@@ -27,7 +27,7 @@ UNEVEN_COST = 0.02  # of average precision must be gained, to rely on one view a
 CLASSIFIER_COST = 0.5  # of the errors must be saved, to rely on a classifier alone
 MOST_CELLS = 100_000  # of a frame are enough to weigh the views
 MIN_CUT, MAX_CUT = 0.02, 0.98
-PRIOR_SHAPES = 10
+PRIOR_FRAMES = 20  # with anomalies, before they count as much as the defaults do
 
 Logits = Sequence[NDArray[np.floating]]
 
@@ -51,7 +51,8 @@ def choose_pixel_weight(
         for histogram, weight in zip(histograms, WEIGHTS.tolist(), strict=True):
             histogram += step**2 * histogram_of(first + weight * (second - first), labels)
     gains = np.array([average_precision(each) or 0 for each in histograms])
-    return round(float(WEIGHTS[(gains - UNEVEN_COST * (2 * WEIGHTS - 1) ** 2).argmax()]), 1)
+    best = float(WEIGHTS[(gains - UNEVEN_COST * (2 * WEIGHTS - 1) ** 2).argmax()])
+    return round(0.5 + (best - 0.5) * _evidence(held), 2)
 
 
 def _classifier_weight(held: Sequence[Example], logits: Sequence[Logits]) -> float:
@@ -74,13 +75,18 @@ def _classifier_weight(held: Sequence[Example], logits: Sequence[Logits]) -> flo
 def choose_outline_cut(held: Sequence[ScoredExample], threshold: float) -> float:
     """The cut at which the frames that are called anomalous get the area that all of them have.
 
-    The loss aims at a true area at 0.5, so a few shapes move the cut only a little from there.
+    The loss aims at a true area at 0.5, so a few frames move the cut only a little from there.
     """
     counted = [(each.score, each.counts.histogram) for each in held if each.counts]
     area = sum(histogram[1].sum() for _, histogram in counted)
     outlined = [histogram for score, histogram in counted if score >= threshold]
     if not area or not outlined:
         return 0.5
-    shapes = sum(len(each.example.shapes()) for each in held)
     logit = logits_of(np.clip(cut_for_area(np.sum(outlined, axis=0), area), MIN_CUT, MAX_CUT))
-    return round(float(special.expit(logit * shapes / (shapes + PRIOR_SHAPES))), 4)
+    return round(float(special.expit(logit * _evidence([each.example for each in held]))), 4)
+
+
+def _evidence(held: Sequence[Example]) -> float:
+    """From 0 to 1. The shapes of one frame share its light and soil, so they count as one."""
+    frames = sum(bool(each.anomalies) for each in held)
+    return frames / (frames + PRIOR_FRAMES)

@@ -54,6 +54,10 @@ def test_two_anomalies_that_the_model_is_blind_to_do_not_flag_every_frame():
     assert (normal < threshold).mean() == 0.5 and np.mean(np.array(anomalous) > threshold) > 0.95
 
 
+def test_a_few_easy_anomalies_do_not_set_a_high_threshold():
+    assert choose_threshold([True] * 3, [0.995, 0.996, 0.997], 0.95) == 0.5
+
+
 def test_intervals_widen_when_whole_groups_differ():
     random, truth = np.random.default_rng(0), np.arange(800) % 2 == 0
     scores = random.normal(truth * np.repeat([0, 3] * 4, 100))

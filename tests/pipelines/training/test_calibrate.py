@@ -20,10 +20,11 @@ def test_the_view_that_knows_more_gets_the_weight(noises, low, high):
     )
     truth, random = np.zeros((1, 64, 96)), np.random.default_rng(0)
     truth[:, 8:40, 8:40] = 1
-    held = [Example(frame(anomalous=True), "", {"weed": [weed]})]
+    held = [Example(frame(anomalous=True), "", {"weed": [weed]})] * 60
     logits = [random.normal(truth, noise) for noise in noises]
     detector = SimpleNamespace(pixel_view="any")
     assert low <= choose_pixel_weight(detector, held, lambda _: logits) <= high
+    assert choose_pixel_weight(detector, held[:2], lambda _: logits) == pytest.approx(0.5, abs=0.05)
 
 
 @pytest.mark.parametrize(("knows", "low", "high"), [("flights", 0, 0), ("frames", 0.3, 0.9)])
@@ -43,12 +44,12 @@ def test_a_classifier_that_only_knows_the_weedy_flights_gets_no_weight(knows, lo
     assert low <= choose_pixel_weight(SimpleNamespace(pixel_view=classifier), held, logits) <= high
 
 
-@pytest.mark.parametrize(("shapes", "low", "high"), [(1000, 0.87, 0.89), (1, 0.5, 0.56)])
-def test_the_cut_gives_the_true_area_as_far_as_there_are_shapes_to_tell(shapes, low, high):
+@pytest.mark.parametrize(("frames", "low", "high"), [(1000, 0.87, 0.89), (2, 0.5, 0.56)])
+def test_the_cut_gives_the_true_area_as_far_as_there_are_frames_to_tell(frames, low, high):
     logits, labels = np.linspace(-6, 4, 1000), (np.arange(1000) < 200).astype(np.uint8)
     held = SimpleNamespace(
-        example=Example(frame(), "", {"weed": [None] * shapes}),
+        example=Example(frame(), "", {"weed": [None] * 100}),
         score=0.9,
         counts=PixelCounts(histogram_of(logits, labels), None),
     )
-    assert low < choose_outline_cut([held], threshold=0.5) < high
+    assert low < choose_outline_cut([held] * frames, threshold=0.5) < high
