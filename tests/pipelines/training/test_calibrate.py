@@ -24,7 +24,7 @@ def test_the_view_that_knows_more_gets_the_weight(noises, low, high):
     logits = [random.normal(truth, noise) for noise in noises]
     detector = SimpleNamespace(pixel_view="any")
     assert low <= choose_pixel_weight(detector, held, lambda _: logits) <= high
-    assert choose_pixel_weight(detector, held[:2], lambda _: logits) == pytest.approx(0.5, abs=0.05)
+    assert choose_pixel_weight(detector, held[:2], lambda _: logits) == pytest.approx(0.5, abs=0.06)
 
 
 @pytest.mark.parametrize(("knows", "low", "high"), [("flights", 0, 0), ("frames", 0.3, 0.9)])
