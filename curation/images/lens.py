@@ -6,7 +6,7 @@ from typing import Any
 
 from PIL.ExifTags import Base
 
-from cropscout.curation.images.xmp import Xmp, number
+from cropscout.curation.images.xmp import MAX_PIXELS, Xmp, number
 
 _FILM_DIAGONAL_MM = math.hypot(36, 24)
 _MM_PER_UNIT = {2: 25.4, 3: 10.0, 4: 1.0}
@@ -24,7 +24,7 @@ def read_lens(
     pixels = max(exif(Base.ExifImageWidth), exif(Base.ExifImageHeight))
     unit = _MM_PER_UNIT.get(int(exif(Base.FocalPlaneResolutionUnit)), 25.4)
     sensor_mm = pixels * unit / (exif(Base.FocalPlaneXResolution) or math.inf)
-    pixels = 2 * (xmp.first("drone-dji:CalibratedOpticalCenterX") or 0) or pixels
+    pixels = 2 * (xmp.first("drone-dji:CalibratedOpticalCenterX", limit=MAX_PIXELS) or 0) or pixels
 
     dewarp = xmp.numbers("drone-dji:DewarpData", 9)
     if dewarp and pixels and not xmp.first("drone-dji:DewarpFlag"):  # which says that it is done
@@ -38,7 +38,7 @@ def read_lens(
         centre = (x - middle[0]) / sensor_mm, (y - middle[1]) / sensor_mm
         return degrees, _lens([k1, k2, p1, p2, k3], *centre)
     return (
-        field_of_view(pixels, xmp.first("drone-dji:CalibratedFocalLength"))
+        field_of_view(pixels, xmp.first("drone-dji:CalibratedFocalLength", limit=MAX_PIXELS))
         or field_of_view(film_width(aspect), exif(Base.FocalLengthIn35mmFilm))
         or field_of_view(sensor_mm, exif(Base.FocalLength))
     ), ()

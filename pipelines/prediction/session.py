@@ -137,7 +137,7 @@ class PredictionSession:
             (each.folder, each.frame.fingerprint): each.key for each in self._all if each.frame
         }
         old = {each.key for each in self._all} - {*newest.values(), *self._known}
-        for path in (self._out.state / "pictures").iterdir() if old else ():
+        for path in (self._out.state / "pictures").glob("*") if old else ():
             if path.name.partition("-")[0] in old:
                 path.unlink()
 
